@@ -1,0 +1,163 @@
+use std::{fmt, str::FromStr, time::Duration};
+
+use jiff::{SignedDuration, Span, civil};
+
+use crate::{Micros, QuotaError};
+
+const MILLISECOND: Micros = 1_000;
+const SECOND: Micros = 1_000 * MILLISECOND;
+const MINUTE: Micros = 60 * SECOND;
+const HOUR: Micros = 60 * MINUTE;
+const DAY: Micros = 24 * HOUR;
+const WEEK: Micros = 7 * DAY;
+const LONGEST: Micros = 366 * DAY;
+
+/// Each unit with its spellings, the one that we print first. Longest unit first.
+const UNITS: [(Period, &[&str]); 8] = [
+    (Period::YEAR, &["year", "years", "y", "yr", "yrs"]),
+    (Period::MONTH, &["month", "months", "mo", "mos", "mon", "mth"]),
+    (Period::WEEK, &["week", "weeks", "w", "wk", "wks"]),
+    (Period::DAY, &["day", "days", "d"]),
+    (Period::HOUR, &["h", "hour", "hours", "hr", "hrs"]),
+    (Period::MINUTE, &["min", "minute", "minutes", "mins", "m"]),
+    (Period::SECOND, &["s", "second", "seconds", "sec", "secs"]),
+    (Period::plain(MILLISECOND), &["ms", "millisecond", "milliseconds", "msec"]),
+];
+
+/// The span of time that a quota covers, from 1 ms to a year: `s`, `15min`, `month`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Period {
+    length: Micros,
+    alignment: Alignment,
+}
+
+/// Where a period's windows begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Alignment {
+    /// At whole multiples of the period since the Unix epoch.
+    Epoch,
+    /// On Mondays.
+    Monday,
+    /// On the first of the month, this many calendar months apart.
+    Months(u8),
+}
+
+impl Period {
+    /// One second.
+    pub const SECOND: Self = Self::plain(SECOND);
+    /// One minute.
+    pub const MINUTE: Self = Self::plain(MINUTE);
+    /// One hour.
+    pub const HOUR: Self = Self::plain(HOUR);
+    /// One UTC day.
+    pub const DAY: Self = Self::plain(DAY);
+    /// One week, from Monday.
+    pub const WEEK: Self = Self { length: WEEK, alignment: Alignment::Monday };
+    /// The calendar's month for a fixed window, and 30 days for the other algorithms.
+    pub const MONTH: Self = Self { length: 30 * DAY, alignment: Alignment::Months(1) };
+    /// The calendar's year for a fixed window, and 365 days for the other algorithms.
+    pub const YEAR: Self = Self { length: 365 * DAY, alignment: Alignment::Months(12) };
+
+    const fn plain(length: Micros) -> Self {
+        Self { length, alignment: Alignment::Epoch }
+    }
+
+    /// The length, counting a month as 30 days.
+    #[inline]
+    pub const fn micros(self) -> Micros {
+        self.length
+    }
+
+    /// The length, counting a month as 30 days.
+    pub const fn duration(self) -> Duration {
+        Duration::from_micros(self.length)
+    }
+
+    /// Where windows begin.
+    pub const fn alignment(self) -> Alignment {
+        self.alignment
+    }
+
+    /// The same length, with months no longer tied to the calendar.
+    pub(crate) fn without_calendar(self) -> Self {
+        match self.alignment {
+            Alignment::Months(_) => Self::plain(self.length),
+            _ => self,
+        }
+    }
+
+    /// When the window that holds `now` ends.
+    pub(crate) fn window_end(self, now: Micros) -> Micros {
+        let since_start = match self.alignment {
+            Alignment::Epoch => now % self.length,
+            // The epoch fell on a Thursday.
+            Alignment::Monday => (now + 3 * DAY) % self.length,
+            Alignment::Months(months) => return months_end(months, now).unwrap_or(Micros::MAX),
+        };
+        now + (self.length - since_start)
+    }
+
+    fn times(self, factor: u64) -> Result<Self, QuotaError> {
+        let length = self.length.saturating_mul(factor);
+        if !(MILLISECOND..=LONGEST).contains(&length) {
+            return Err(QuotaError::PeriodOutOfRange);
+        }
+        let alignment = match self.alignment {
+            Alignment::Months(months) => Alignment::Months(months * factor as u8),
+            other => other,
+        };
+        Ok(Self { length, alignment })
+    }
+}
+
+fn months_end(months: u8, now: Micros) -> Option<Micros> {
+    let epoch = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+    let today = epoch.checked_add(SignedDuration::from_micros(now.try_into().ok()?)).ok()?;
+    let month = (i64::from(today.year()) - 1970) * 12 + i64::from(today.month()) - 1;
+    let next = (month / i64::from(months) + 1) * i64::from(months);
+    let end = epoch.checked_add(Span::new().try_months(next).ok()?).ok()?;
+    end.duration_since(epoch).as_micros().try_into().ok()
+}
+
+impl TryFrom<Duration> for Period {
+    type Error = QuotaError;
+
+    fn try_from(duration: Duration) -> Result<Self, QuotaError> {
+        Self::plain(1).times(duration.as_micros().try_into().unwrap_or(u64::MAX))
+    }
+}
+
+impl FromStr for Period {
+    type Err = QuotaError;
+
+    fn from_str(text: &str) -> Result<Self, QuotaError> {
+        let text = text.trim();
+        let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+        let factor = match &text[..text.len() - unit.len()] {
+            "" => 1,
+            digits => digits.parse().map_err(|_| QuotaError::PeriodOutOfRange)?,
+        };
+        let unit = unit.trim_start();
+        UNITS
+            .iter()
+            .find(|(_, spellings)| spellings.iter().any(|known| known.eq_ignore_ascii_case(unit)))
+            .ok_or_else(|| QuotaError::UnknownPeriod(text.to_owned()))?
+            .0
+            .times(factor)
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (unit, spellings) in UNITS {
+            let factor = self.length / unit.length;
+            if unit.times(factor).as_ref() == Ok(self) {
+                return match factor {
+                    1 => f.write_str(spellings[0]),
+                    _ => write!(f, "{factor}{}", spellings[0]),
+                };
+            }
+        }
+        write!(f, "{:?}", self.duration())
+    }
+}

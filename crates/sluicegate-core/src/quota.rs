@@ -1,0 +1,216 @@
+use std::{fmt, str::FromStr};
+
+use crate::Period;
+
+/// The largest count, burst or queue: the largest integer that a `RateLimit` header can carry.
+pub const MAX_UNITS: u64 = 999_999_999_999_999;
+
+/// A leaky bucket's default queue holds no more than drains in this time.
+const DEFAULT_QUEUE_MICROS: u128 = 30_000_000;
+
+/// How a quota is enforced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Algorithm {
+    /// Starts full, allows a burst, and refills continuously.
+    #[default]
+    TokenBucket,
+    /// Spaces requests evenly by delaying them, and refuses when its queue is full.
+    LeakyBucket,
+    /// Counts in windows aligned to the UTC clock.
+    FixedWindow,
+    /// Counts exactly what was admitted during the last period.
+    SlidingLog,
+    /// Estimates the last period from this window's count and the previous one's.
+    SlidingCounter,
+}
+
+impl Algorithm {
+    /// All five.
+    pub const ALL: [Self; 5] = [
+        Self::TokenBucket,
+        Self::LeakyBucket,
+        Self::FixedWindow,
+        Self::SlidingLog,
+        Self::SlidingCounter,
+    ];
+
+    /// The name in a rules file.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::TokenBucket => "token-bucket",
+            Self::LeakyBucket => "leaky-bucket",
+            Self::FixedWindow => "fixed-window",
+            Self::SlidingLog => "sliding-log",
+            Self::SlidingCounter => "sliding-counter",
+        }
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// So many units a period, under one algorithm.
+///
+/// ```
+/// use sluicegate_core::{Algorithm, Quota};
+///
+/// let api = "60/min".parse::<Quota>()?.with_burst(10)?;
+/// let logins = Quota::parse(Algorithm::SlidingLog, "5 per 15 minutes")?;
+/// assert_eq!((api.capacity(), logins.capacity()), (10, 5));
+/// # Ok::<(), sluicegate_core::QuotaError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Quota {
+    algorithm: Algorithm,
+    count: u64,
+    capacity: u64,
+    period: Period,
+}
+
+/// Why a quota cannot be made.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum QuotaError {
+    /// The text is not a count and a period.
+    #[error("{0:?} is not a limit: write COUNT/PERIOD, such as 60/min or 5/15min")]
+    NotALimit(String),
+    /// The count is not a whole number.
+    #[error("{0:?} is not a whole number: for a fraction, lengthen the period, as in 1/2s")]
+    NotACount(String),
+    /// The period's unit is not known.
+    #[error("{0:?} is not a period: write s, min, h, day, week, month or a whole multiple: 90min")]
+    UnknownPeriod(String),
+    /// The period is shorter than 1 ms or longer than 366 days.
+    #[error("a period must be between 1 ms and 366 days")]
+    PeriodOutOfRange,
+    /// A count, burst or queue is above [`MAX_UNITS`].
+    #[error("a count, burst or queue can be at most {MAX_UNITS}")]
+    TooManyUnits,
+    /// A burst of 0 would admit nothing.
+    #[error(
+        "a burst of 0 admits nothing: use 1 for no burst, or a count of 0 to refuse everything"
+    )]
+    ZeroBurst,
+    /// A burst was given to another algorithm than the token bucket.
+    #[error("`burst` belongs to the token-bucket algorithm, not to {0}")]
+    BurstMisplaced(Algorithm),
+    /// A queue was given to another algorithm than the leaky bucket.
+    #[error("`queue` belongs to the leaky-bucket algorithm, not to {0}")]
+    QueueMisplaced(Algorithm),
+}
+
+impl Quota {
+    /// `count` units a `period`, with the default burst or queue.
+    pub fn new(algorithm: Algorithm, count: u64, period: Period) -> Result<Self, QuotaError> {
+        let period = match algorithm {
+            Algorithm::FixedWindow => period,
+            _ => period.without_calendar(),
+        };
+        let quota = Self { algorithm, count: in_range(count)?, capacity: count, period };
+        if algorithm != Algorithm::LeakyBucket {
+            return Ok(quota);
+        }
+        let drains = u128::from(count) * DEFAULT_QUEUE_MICROS / u128::from(period.micros());
+        quota.with_queue(drains.min(count.into()) as u64)
+    }
+
+    /// Reads `COUNT/PERIOD`, as in `60/min`, `5 per 15 minutes`, `10r/s` or `1,000/Hour`.
+    pub fn parse(algorithm: Algorithm, limit: &str) -> Result<Self, QuotaError> {
+        let lower = limit.to_ascii_lowercase();
+        let (count, period) = ["/", "per", "every"]
+            .iter()
+            .find_map(|separator| lower.split_once(separator))
+            .filter(|(count, period)| !count.trim().is_empty() && !period.trim().is_empty())
+            .ok_or_else(|| QuotaError::NotALimit(limit.to_owned()))?;
+        Self::new(algorithm, parse_count(count)?, period.parse()?)
+    }
+
+    /// Sets a token bucket's capacity.
+    pub fn with_burst(self, burst: u64) -> Result<Self, QuotaError> {
+        match self.algorithm {
+            Algorithm::TokenBucket if burst == 0 && self.count > 0 => Err(QuotaError::ZeroBurst),
+            Algorithm::TokenBucket => Ok(self.with_capacity(in_range(burst)?)),
+            other => Err(QuotaError::BurstMisplaced(other)),
+        }
+    }
+
+    /// Sets how many units may wait in a leaky bucket.
+    pub fn with_queue(self, queue: u64) -> Result<Self, QuotaError> {
+        match self.algorithm {
+            Algorithm::LeakyBucket => Ok(self.with_capacity(in_range(queue)? + 1)),
+            other => Err(QuotaError::QueueMisplaced(other)),
+        }
+    }
+
+    fn with_capacity(self, capacity: u64) -> Self {
+        Self { capacity: if self.count == 0 { 0 } else { capacity }, ..self }
+    }
+
+    /// One of `parts` equal shares, rounded up.
+    pub fn share(self, parts: u64) -> Self {
+        let parts = parts.max(1);
+        Self { count: self.count.div_ceil(parts), capacity: self.capacity.div_ceil(parts), ..self }
+    }
+
+    /// How it is enforced.
+    #[inline]
+    pub const fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    /// The units allowed each period.
+    #[inline]
+    pub const fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The most units that can be in use at once, and so the highest cost that can pass.
+    #[inline]
+    pub const fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    /// The period.
+    #[inline]
+    pub const fn period(&self) -> Period {
+        self.period
+    }
+}
+
+fn in_range(units: u64) -> Result<u64, QuotaError> {
+    if units <= MAX_UNITS { Ok(units) } else { Err(QuotaError::TooManyUnits) }
+}
+
+fn parse_count(text: &str) -> Result<u64, QuotaError> {
+    let text = text.trim();
+    let number = ["requests", "request", "reqs", "req", "r"]
+        .iter()
+        .find_map(|noun| text.strip_suffix(noun))
+        .map_or(text, str::trim_end);
+    let groups: Vec<&str> = number.split([',', '_', ' ', '\u{a0}', '\u{202f}']).collect();
+    let digits = |group: &&str| !group.is_empty() && group.bytes().all(|b| b.is_ascii_digit());
+    // Only thousands may be set apart: "1,5" is one and a half to much of the world.
+    let thousands = groups[1..].iter().all(|group| group.len() == 3 && !number.starts_with('0'));
+    if !groups.iter().all(digits) || !thousands {
+        return Err(QuotaError::NotACount(text.to_owned()));
+    }
+    groups.concat().parse().map_err(|_| QuotaError::TooManyUnits)
+}
+
+/// Reads a token bucket, as [`Quota::parse`] does.
+impl FromStr for Quota {
+    type Err = QuotaError;
+
+    fn from_str(limit: &str) -> Result<Self, QuotaError> {
+        Self::parse(Algorithm::default(), limit)
+    }
+}
+
+impl fmt::Display for Quota {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.count, self.period)
+    }
+}

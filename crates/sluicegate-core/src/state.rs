@@ -1,0 +1,138 @@
+use crate::{Algorithm, Bucket, LogSummary, MAX_UNITS, Micros, Quota, Window};
+
+/// What a request asks of a counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Demand {
+    /// The units to take. A cost of 0 takes none, and passes if a cost of 1 would.
+    pub cost: u64,
+    /// The longest that a leaky bucket may delay the request.
+    pub max_delay: Micros,
+}
+
+impl Demand {
+    /// A request that can wait for as long as the queue takes.
+    #[inline]
+    pub const fn new(cost: u64) -> Self {
+        Self { cost, max_delay: Micros::MAX }
+    }
+
+    /// The most that may be in use for this to pass, or `None` if it never can.
+    #[inline]
+    pub(crate) fn room(&self, quota: &Quota) -> Option<u64> {
+        quota.capacity().checked_sub(self.cost.max(1))
+    }
+}
+
+/// Names the window, entry or moment of a charge, so that a refund can land nowhere else.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    /// The end of the window, or the time of the entry or moment.
+    pub at: Micros,
+    /// The whole units in use just after the charge.
+    pub held: u64,
+}
+
+/// What one counter has used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// A token or leaky bucket.
+    Bucket(Bucket),
+    /// A fixed window or sliding counter.
+    Window(Window),
+    /// A sliding log. The entries themselves advance and take refunds in a [`Log`](crate::Log).
+    Log(LogSummary),
+}
+
+impl State {
+    /// A counter that has used nothing.
+    #[inline]
+    pub fn fresh(quota: &Quota, now: Micros) -> Self {
+        match quota.algorithm() {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                Self::Bucket(Bucket { at: now, level: 0 })
+            }
+            Algorithm::FixedWindow | Algorithm::SlidingCounter => {
+                let end = quota.period().window_end(now);
+                Self::Window(Window { end, current: 0, previous: 0 })
+            }
+            Algorithm::SlidingLog => Self::Log(LogSummary::empty(now)),
+        }
+    }
+
+    /// Lets time pass, under the quota that was in force meanwhile.
+    ///
+    /// If the clock has stepped back by up to a period, time stands still until it has caught up,
+    /// which gives nothing away. After a longer step the counter carries on from `now` with its
+    /// usage kept, which locks nobody out. That returns `true`: the state must then be saved even
+    /// if nothing is charged.
+    #[inline]
+    pub fn advance(&mut self, quota: &Quota, now: Micros) -> bool {
+        match self {
+            Self::Bucket(bucket) => bucket.advance(quota, now),
+            Self::Window(window) => window.advance(quota, now),
+            Self::Log(_) => false,
+        }
+    }
+
+    /// The units in use, rounded up.
+    #[inline]
+    pub fn used(&self, quota: &Quota, now: Micros) -> u64 {
+        match self {
+            Self::Bucket(bucket) => bucket.used(quota),
+            Self::Window(window) => window.used(quota, now),
+            Self::Log(log) => log.used,
+        }
+    }
+
+    /// Whether the demand fits.
+    #[inline]
+    pub fn admits(&self, quota: &Quota, demand: Demand, now: Micros) -> bool {
+        demand.room(quota).is_some_and(|room| match self {
+            Self::Bucket(bucket) => {
+                let delays = quota.algorithm() == Algorithm::LeakyBucket;
+                bucket.uses_at_most(room, quota)
+                    && (!delays || bucket.drains_within(demand.max_delay, quota))
+            }
+            _ => self.used(quota, now) <= room,
+        })
+    }
+
+    /// Takes `units`, whether or not they fit.
+    #[inline]
+    pub fn charge(&mut self, quota: &Quota, units: u64, now: Micros) {
+        match self {
+            Self::Bucket(bucket) => bucket.add(units, quota),
+            Self::Window(window) => window.current += units,
+            Self::Log(log) if units > 0 => {
+                log.used += units;
+                log.newest = log.newest.max(now);
+            }
+            Self::Log(_) => {}
+        }
+    }
+
+    /// As much of `units` as may be charged into debt. The cap keeps every sum exact in a double.
+    pub fn debt_allowed(&self, quota: &Quota, units: u64, now: Micros) -> u64 {
+        let cap = if quota.count() == 0 { 0 } else { 2 * MAX_UNITS };
+        units.min(cap.saturating_sub(self.used(quota, now)))
+    }
+
+    /// The state as it was before `units` were charged at this same moment.
+    pub fn before_charge(mut self, quota: &Quota, units: u64) -> Self {
+        match &mut self {
+            Self::Bucket(bucket) => bucket.remove(units, quota),
+            Self::Window(window) => window.current = window.current.saturating_sub(units),
+            Self::Log(log) => log.used = log.used.saturating_sub(units),
+        }
+        self
+    }
+
+    /// Gives back `units` of the charge that `stamp` names, as far as it still counts.
+    pub fn refund(&mut self, quota: &Quota, units: u64, stamp: Stamp) {
+        match self {
+            Self::Bucket(bucket) => bucket.refund(units, stamp.at, stamp.held, quota),
+            Self::Window(window) => window.refund(units, stamp.at, quota),
+            Self::Log(_) => {}
+        }
+    }
+}
