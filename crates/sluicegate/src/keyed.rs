@@ -1,0 +1,191 @@
+use std::{net::IpAddr, time::Duration};
+
+use sluicegate_core::{Demand, Micros, Quota};
+
+use crate::{
+    Decision, MemoryStore, OnFailure, Store,
+    store::{Charge, Counter, Family, sealed::Backend},
+    wait,
+};
+
+/// Counters whose cache misses are in flight at once in a batch.
+const LOOKAHEAD: usize = 32;
+
+/// One quota, counted separately for each key.
+///
+/// ```
+/// use sluicegate::KeyedLimiter;
+///
+/// let limiter = KeyedLimiter::new("2/min".parse()?);
+/// assert!(limiter.check("alice").allowed());
+/// assert!(limiter.check("alice").allowed());
+///
+/// let third = limiter.check("alice");
+/// assert!(!third.allowed());
+/// println!("try again in {:?}", third.retry_after());
+/// # Ok::<(), sluicegate::QuotaError>(())
+/// ```
+#[derive(Debug)]
+pub struct KeyedLimiter<S = MemoryStore> {
+    name: &'static str,
+    family: Family,
+    quota: Quota,
+    on_failure: OnFailure,
+    store: S,
+}
+
+/// What a [`KeyedLimiter`] counts by: text, bytes, an integer or an IP address.
+///
+/// An IPv6 address counts as its /64 network, since one subscriber commands all of it.
+pub trait Key {
+    /// Lends the bytes that identify this key. Keys with equal bytes share a counter.
+    fn with_bytes<T>(&self, take: impl FnOnce(&[u8]) -> T) -> T;
+}
+
+impl KeyedLimiter {
+    /// A limiter with its counters in memory.
+    pub fn new(quota: Quota) -> Self {
+        Self::with_store("default", quota, MemoryStore::default())
+    }
+
+    /// Takes one unit for `key`, if there is one.
+    #[inline]
+    pub fn check(&self, key: impl Key) -> Decision {
+        self.check_cost(key, 1)
+    }
+
+    /// Takes `cost` units for `key`: all of them, or none.
+    #[inline]
+    pub fn check_cost(&self, key: impl Key, cost: u64) -> Decision {
+        self.decide(self.counter(&key), Demand::new(cost))
+    }
+
+    /// Reads where `key` stands without charging. It is refused only if nothing remains.
+    pub fn peek(&self, key: impl Key) -> Decision {
+        self.check_cost(key, 0)
+    }
+
+    /// Checks each key with its cost, in order and independently. With millions of keys this is
+    /// several times as fast as checking them one by one.
+    pub fn check_batch<K: Key>(&self, checks: impl IntoIterator<Item = (K, u64)>) -> Vec<Decision> {
+        let mut checks =
+            checks.into_iter().map(|(key, cost)| (self.counter(&key), cost)).peekable();
+        let mut decisions = Vec::with_capacity(checks.size_hint().0);
+        let mut ahead = smallvec::SmallVec::<[_; LOOKAHEAD]>::new();
+        while checks.peek().is_some() {
+            ahead.extend(checks.by_ref().take(LOOKAHEAD));
+            ahead.iter().for_each(|(counter, _)| self.store.prefetch(counter));
+            let decide = |(counter, cost)| self.decide(counter, Demand::new(cost));
+            decisions.extend(ahead.drain(..).map(decide));
+        }
+        decisions
+    }
+
+    /// Blocks until `cost` units are taken and any delay has passed. If that cannot happen within
+    /// `timeout`, it returns the refusal as soon as it knows, with nothing charged.
+    pub fn wait(&self, key: impl Key, cost: u64, timeout: Duration) -> Decision {
+        let counter = self.counter(&key);
+        let check = |max_delay| self.decide(counter, Demand { cost, max_delay });
+        wait::blocking(self.store.clock(), timeout, check)
+    }
+
+    #[inline(always)]
+    fn decide(&self, counter: Counter, demand: Demand) -> Decision {
+        let mut decision = Decision::default();
+        self.store
+            .decide_now(&[self.charge(counter, demand)], |verdict| decision.include(&verdict));
+        decision
+    }
+}
+
+impl<S: Store> KeyedLimiter<S> {
+    /// A limiter with its counters in `store`. Limiters with the same name, algorithm and period
+    /// share their counters in a shared store.
+    pub fn with_store(name: &'static str, quota: Quota, store: S) -> Self {
+        let family = Family::new(name, &quota);
+        Self { name, family, quota, on_failure: OnFailure::default(), store }
+    }
+
+    /// Sets what decides when a shared store fails.
+    pub fn on_failure(self, on_failure: OnFailure) -> Self {
+        Self { on_failure, ..self }
+    }
+
+    /// The store.
+    pub fn store(&self) -> &S {
+        &self.store
+    }
+
+    /// Takes `cost` units for `key` on any store. A cost of 0 reads without charging.
+    ///
+    /// The check starts with the call, not with the `await`. Checks started before the first
+    /// `await` reach Redis together, which is how to check a batch.
+    pub fn check_async<K: Key>(
+        &self,
+        key: K,
+        cost: u64,
+    ) -> impl Future<Output = Decision> + Send + use<S, K> {
+        self.decide_async(self.counter(&key), cost, Micros::MAX)
+    }
+
+    /// As [`wait`](KeyedLimiter::wait), on any store and a Tokio runtime.
+    #[cfg(feature = "tokio")]
+    pub async fn wait_async(&self, key: impl Key, cost: u64, timeout: Duration) -> Decision {
+        let counter = self.counter(&key);
+        let check = |max_delay| self.decide_async(counter, cost, max_delay);
+        wait::asynchronous(self.store.clock(), timeout, check).await
+    }
+
+    fn decide_async(
+        &self,
+        counter: Counter,
+        cost: u64,
+        max_delay: Micros,
+    ) -> impl Future<Output = Decision> + Send + use<S> {
+        let deciding = self.store.decide(&[self.charge(counter, Demand { cost, max_delay })]);
+        async { Decision::of(&deciding.await) }
+    }
+
+    #[inline]
+    fn counter(&self, key: &impl Key) -> Counter {
+        key.with_bytes(|bytes| self.store.counter(self.family, bytes))
+    }
+
+    #[inline]
+    fn charge(&self, counter: Counter, demand: Demand) -> Charge {
+        let Self { name, quota, on_failure, .. } = *self;
+        Charge { label: name, counter, quota, demand, shadow: false, on_failure }
+    }
+}
+
+impl<K: Key + ?Sized> Key for &K {
+    #[inline]
+    fn with_bytes<T>(&self, take: impl FnOnce(&[u8]) -> T) -> T {
+        (**self).with_bytes(take)
+    }
+}
+
+impl Key for IpAddr {
+    fn with_bytes<T>(&self, take: impl FnOnce(&[u8]) -> T) -> T {
+        match self.to_canonical() {
+            Self::V4(address) => take(&address.octets()),
+            Self::V6(address) => take(&address.octets()[..8]),
+        }
+    }
+}
+
+macro_rules! keys {
+    ($($kind:ty),+ => |$key:ident| $bytes:expr) => {$(
+        impl Key for $kind {
+            #[inline]
+            fn with_bytes<T>(&self, take: impl FnOnce(&[u8]) -> T) -> T {
+                let $key = self;
+                take($bytes)
+            }
+        }
+    )+};
+}
+
+keys!(str, String, [u8], Vec<u8> => |key| key.as_ref());
+keys!(u32, u64, usize, i32, i64 => |key| &(*key as u64).to_le_bytes());
+keys!(u128 => |key| &key.to_le_bytes());

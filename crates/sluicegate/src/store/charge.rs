@@ -1,0 +1,123 @@
+//! What a store is asked, and what it answers.
+
+use siphasher::sip::SipHasher24;
+use sluicegate_core::{Demand, Quota, Reading, Stamp};
+use smallvec::SmallVec;
+
+pub(crate) type Charges = SmallVec<[Charge; 2]>;
+pub(crate) type Verdicts = SmallVec<[Verdict; 1]>;
+
+/// The counters of one name, algorithm and period. A changed count or burst keeps the family, and
+/// so keeps what clients have used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Family(pub(crate) u64);
+
+impl Family {
+    /// Part of the stored format: the same on every machine and in every release.
+    pub(crate) fn new(name: &str, quota: &Quota) -> Self {
+        let identity = format!("{} {} {name}", quota.algorithm(), quota.period());
+        Self(SipHasher24::new().hash(identity.as_bytes()))
+    }
+}
+
+/// One client's counter, in the store that made this value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Counter {
+    pub(crate) family: Family,
+    pub(crate) digest: [u64; 2],
+}
+
+/// What decides when a shared store fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum OnFailure {
+    /// Count in this instance, under its share of the limit.
+    #[default]
+    Local,
+    /// Admit everything.
+    Allow,
+    /// Refuse everything.
+    Deny,
+}
+
+/// A request's demand on one counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Charge {
+    /// Handed back in the verdict.
+    pub(crate) label: &'static str,
+    pub(crate) counter: Counter,
+    pub(crate) quota: Quota,
+    pub(crate) demand: Demand,
+    /// Counted, but unable to refuse the request.
+    pub(crate) shadow: bool,
+    pub(crate) on_failure: OnFailure,
+}
+
+/// What became of a charge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub(crate) label: &'static str,
+    pub(crate) counter: Counter,
+    pub(crate) shadow: bool,
+    /// The failure policy decided.
+    pub(crate) degraded: bool,
+    pub(crate) finding: Finding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Finding {
+    Counted(Reading),
+    /// Admitted without counting, under `on_failure: allow`.
+    Waived,
+    Unavailable(Unavailable),
+}
+
+/// Why a request was refused without being counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unavailable {
+    /// The store failed, and a rule fails closed.
+    #[error("the rate limit store is unavailable")]
+    StoreFailed,
+    /// Too many requests are waiting for the store.
+    #[error("too many requests are waiting for the rate limit store")]
+    Overloaded,
+}
+
+/// A correction to a counter, after the fact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Adjustment {
+    pub(crate) counter: Counter,
+    pub(crate) quota: Quota,
+    /// The charge being corrected was counted by the failure policy, so this goes there too.
+    pub(crate) degraded: bool,
+    pub(crate) change: Change,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    /// Takes more units now, into debt if need be.
+    Add(u64),
+    /// Gives back units of an earlier charge.
+    Refund(u64, Stamp),
+}
+
+impl Charge {
+    #[inline]
+    pub(crate) fn verdict(&self, finding: Finding) -> Verdict {
+        let Self { label, counter, shadow, .. } = *self;
+        Verdict { label, counter, shadow, degraded: false, finding }
+    }
+}
+
+impl Verdict {
+    /// Whether this stops the request.
+    #[inline]
+    pub(crate) fn refuses(&self) -> bool {
+        !self.shadow
+            && match &self.finding {
+                Finding::Counted(reading) => !reading.admitted,
+                Finding::Waived => false,
+                Finding::Unavailable(_) => true,
+            }
+    }
+}

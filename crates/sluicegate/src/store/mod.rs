@@ -1,0 +1,45 @@
+//! Where counters live. A store sees charges and answers with verdicts; it knows no rules.
+
+mod charge;
+mod memory;
+
+pub(crate) use charge::{
+    Adjustment, Change, Charge, Charges, Counter, Family, Finding, Verdict, Verdicts,
+};
+pub use charge::{OnFailure, Unavailable};
+pub use memory::{MemoryOptions, MemoryStats, MemoryStore};
+
+/// A place to keep counters: [`MemoryStore`], or `RedisStore` with the `redis` feature.
+pub trait Store: sealed::Backend {}
+
+impl<S: sealed::Backend> Store for S {}
+
+pub(crate) mod sealed {
+    use super::{Adjustment, Charge, Counter, Family, Verdicts};
+    use crate::clock::Clock;
+
+    /// Both operations take effect when called, so many can be in flight at once. Dropping the
+    /// future only discards the answer.
+    pub trait Backend: Send + Sync + 'static {
+        /// Yields one verdict for each charge, in order.
+        type Deciding: Future<Output = Verdicts> + Send + Unpin + 'static;
+        /// Ends when the adjustment has been applied or given up.
+        type Adjusting: Future<Output = ()> + Send + Unpin + 'static;
+
+        /// The counter for `key` in a family. The key itself is kept nowhere.
+        fn counter(&self, family: Family, key: &[u8]) -> Counter;
+
+        /// Takes every enforced charge or none. A shadow charge is taken if they are and it fits.
+        /// No two charges may name the same counter.
+        fn decide(&self, charges: &[Charge]) -> Self::Deciding;
+
+        /// Adds or gives back units, and never refuses.
+        fn adjust(&self, adjustment: Adjustment) -> Self::Adjusting;
+
+        /// This instance's clock.
+        fn clock(&self) -> &Clock;
+
+        /// A hint that `counter` is about to be charged, so that a batch's cache misses overlap.
+        fn prefetch(&self, _counter: &Counter) {}
+    }
+}

@@ -1,0 +1,76 @@
+//! Waiting until a request is allowed.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use sluicegate_core::Micros;
+
+use crate::{
+    Algorithm, Decision, Standing,
+    clock::{Clock, micros},
+};
+
+/// Repeats `check`, which is told how long it may be delayed, until it passes or cannot in time.
+pub(crate) fn blocking(
+    clock: &Clock,
+    timeout: Duration,
+    mut check: impl FnMut(Micros) -> Decision,
+) -> Decision {
+    let patience = Patience::new(clock, timeout);
+    loop {
+        match patience.judge(check(patience.left())) {
+            ControlFlow::Continue(wait) => clock.sleep_blocking(wait),
+            ControlFlow::Break(decision) => {
+                clock.sleep_blocking(decision.delay());
+                return decision.after_delay();
+            }
+        }
+    }
+}
+
+/// As [`blocking`], on a Tokio runtime.
+#[cfg(feature = "tokio")]
+pub(crate) async fn asynchronous<F: Future<Output = Decision>>(
+    clock: &Clock,
+    timeout: Duration,
+    mut check: impl FnMut(Micros) -> F,
+) -> Decision {
+    let patience = Patience::new(clock, timeout);
+    loop {
+        match patience.judge(check(patience.left()).await) {
+            ControlFlow::Continue(wait) => clock.sleep(wait).await,
+            ControlFlow::Break(decision) => {
+                clock.sleep(decision.delay()).await;
+                return decision.after_delay();
+            }
+        }
+    }
+}
+
+struct Patience<'a> {
+    clock: &'a Clock,
+    deadline: Micros,
+}
+
+impl<'a> Patience<'a> {
+    fn new(clock: &'a Clock, timeout: Duration) -> Self {
+        Self { clock, deadline: clock.now().saturating_add(micros(timeout)) }
+    }
+
+    fn left(&self) -> Micros {
+        self.deadline.saturating_sub(self.clock.now())
+    }
+
+    /// Gives up at once if the request could not go ahead by the deadline.
+    fn judge(&self, decision: Decision) -> ControlFlow<Decision, Duration> {
+        let left = Duration::from_micros(self.left());
+        // However soon a leaky bucket admits the request, its backlog must drain first.
+        let backlog = decision
+            .standing()
+            .filter(|standing| standing.quota().algorithm() == Algorithm::LeakyBucket)
+            .map_or(Duration::ZERO, Standing::reset_after);
+        match decision.retry_after() {
+            Some(wait) if wait.max(backlog) <= left => ControlFlow::Continue(wait),
+            _ => ControlFlow::Break(decision),
+        }
+    }
+}

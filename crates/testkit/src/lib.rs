@@ -1,0 +1,1 @@
+//! Real servers on free loopback ports, for tests and the benchmark.
