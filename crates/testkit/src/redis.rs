@@ -1,0 +1,114 @@
+use std::{ffi::OsString, fs, process::Command, time::Duration};
+
+use redis::{FromRedisValue, RedisResult};
+use tempfile::TempDir;
+
+use crate::{Process, free_port};
+
+/// A Redis server that keeps nothing on disk.
+///
+/// It is `redis-server` from the path, or the program named by `TEST_REDIS_SERVER`.
+#[derive(Debug)]
+pub struct Redis {
+    process: Process,
+    port: u16,
+    flags: &'static [&'static str],
+    folder: TempDir,
+}
+
+impl Redis {
+    /// Starts one with the default settings.
+    pub fn start() -> Self {
+        Self::with_config("")
+    }
+
+    /// Starts one with these further lines of configuration.
+    pub fn with_config(config: &str) -> Self {
+        Self::launch(&format!("save \"\"\n{config}"), &[])
+    }
+
+    pub(crate) fn launch(config: &str, flags: &'static [&'static str]) -> Self {
+        let (port, folder) = (free_port(), TempDir::new().expect("a folder for Redis"));
+        let config = format!("bind 127.0.0.1\nport {port}\n{config}\n");
+        fs::write(folder.path().join("redis.conf"), config).expect("a config file");
+        Self { process: run(&folder, flags, port), port, flags, folder }
+    }
+
+    /// Its port on 127.0.0.1.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Its `redis://` URL.
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    /// The server's process.
+    pub fn process(&self) -> &Process {
+        &self.process
+    }
+
+    /// Kills it.
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// Starts it again on the same port, with no data.
+    pub fn restart(&mut self) {
+        self.kill();
+        self.process = run(&self.folder, self.flags, self.port);
+    }
+
+    /// Opens a connection.
+    pub fn connect(&self) -> RedisResult<redis::Connection> {
+        let connection = redis::Client::open(self.url())?.get_connection()?;
+        connection.set_read_timeout(Some(Duration::from_secs(30)))?;
+        Ok(connection)
+    }
+
+    /// Runs a command whose words are separated by spaces.
+    pub fn try_query<T: FromRedisValue>(&self, command: &str) -> RedisResult<T> {
+        let words: Vec<_> = command.split(' ').collect();
+        redis::Cmd::new().arg(words).query(&mut self.connect()?)
+    }
+
+    /// As [`try_query`](Self::try_query), for a command that must succeed.
+    #[track_caller]
+    pub fn query<T: FromRedisValue>(&self, command: &str) -> T {
+        self.try_query(command).unwrap_or_else(|error| panic!("{command}: {error}"))
+    }
+
+    /// One field of `INFO everything`.
+    pub fn info(&self, field: &str) -> Option<String> {
+        self.query::<redis::InfoDict>("INFO everything").get(field)
+    }
+
+    /// How many scripts it has been asked to run.
+    pub fn script_calls(&self) -> u64 {
+        let calls = |command| -> Option<u64> {
+            self.info(command)?.strip_prefix("calls=")?.split(',').next()?.parse().ok()
+        };
+        ["cmdstat_eval", "cmdstat_evalsha"].into_iter().filter_map(calls).sum()
+    }
+
+    /// The name of every key.
+    pub fn keys(&self) -> Vec<String> {
+        self.query("KEYS *")
+    }
+
+    /// The keys that would never expire.
+    pub fn immortal_keys(&self) -> Vec<String> {
+        let mut connection = self.connect().expect("a connection");
+        let mut immortal = |key: &String| {
+            redis::cmd("TTL").arg(key).query::<i64>(&mut connection).is_ok_and(|ttl| ttl == -1)
+        };
+        self.keys().into_iter().filter(|key| immortal(key)).collect()
+    }
+}
+
+fn run(folder: &TempDir, flags: &[&str], port: u16) -> Process {
+    let program = std::env::var_os("TEST_REDIS_SERVER").unwrap_or(OsString::from("redis-server"));
+    let mut command = Command::new(program);
+    Process::listening(command.arg("redis.conf").args(flags).current_dir(folder), port)
+}
