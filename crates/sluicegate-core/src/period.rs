@@ -42,6 +42,11 @@ pub enum Alignment {
     Months(u8),
 }
 
+impl Alignment {
+    /// The time from the last Monday before the Unix epoch to the epoch, a Thursday.
+    pub const MONDAY_TO_EPOCH: Micros = 3 * DAY;
+}
+
 impl Period {
     /// One second.
     pub const SECOND: Self = Self::plain(SECOND);
@@ -90,8 +95,7 @@ impl Period {
     pub(crate) fn window_end(self, now: Micros) -> Micros {
         let since_start = match self.alignment {
             Alignment::Epoch => now % self.length,
-            // The epoch fell on a Thursday.
-            Alignment::Monday => (now + 3 * DAY) % self.length,
+            Alignment::Monday => (now + Alignment::MONDAY_TO_EPOCH) % self.length,
             Alignment::Months(months) => return months_end(months, now).unwrap_or(Micros::MAX),
         };
         now + (self.length - since_start)

@@ -13,3 +13,5 @@ pub use decision::{Decision, Refusal, Standing};
 pub use keyed::{Key, KeyedLimiter};
 pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
+#[cfg(feature = "redis")]
+pub use store::{RedisOptions, RedisStats, RedisStore, StoreError};

@@ -3,7 +3,7 @@ use std::{ffi::OsString, fs, process::Command, time::Duration};
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::{Process, free_port};
+use crate::{Process, eventually, free_port};
 
 /// A Redis server that keeps nothing on disk.
 ///
@@ -25,6 +25,24 @@ impl Redis {
     /// Starts one with these further lines of configuration.
     pub fn with_config(config: &str) -> Self {
         Self::launch(&format!("save \"\"\n{config}"), &[])
+    }
+
+    /// Starts a primary and a replica that is in step with it.
+    pub fn with_replica() -> (Self, Self) {
+        let primary = Self::with_config("repl-diskless-sync-delay 0");
+        let config = format!("repl-diskless-sync-delay 0\nreplicaof 127.0.0.1 {}", primary.port);
+        let replica = Self::with_config(&config);
+        replica.catch_up_with(&primary);
+        (primary, replica)
+    }
+
+    /// Waits until this replica has all that `primary` has now.
+    pub fn catch_up_with(&self, primary: &Self) {
+        let offset = |server: &Self| server.info("master_repl_offset")?.parse::<u64>().ok();
+        let goal = offset(primary);
+        eventually("the replica has caught up", || {
+            self.info("master_link_status").as_deref() == Some("up") && offset(self) >= goal
+        });
     }
 
     pub(crate) fn launch(config: &str, flags: &'static [&'static str]) -> Self {
@@ -105,6 +123,12 @@ impl Redis {
         };
         self.keys().into_iter().filter(|key| immortal(key)).collect()
     }
+}
+
+pub(crate) fn addresses(servers: &[Redis]) -> String {
+    let addresses: Vec<_> =
+        servers.iter().map(|server| format!("127.0.0.1:{}", server.port)).collect();
+    addresses.join(",")
 }
 
 fn run(folder: &TempDir, flags: &[&str], port: u16) -> Process {

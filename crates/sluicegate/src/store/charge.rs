@@ -110,6 +110,11 @@ impl Charge {
 }
 
 impl Verdict {
+    #[cfg(feature = "redis")]
+    pub(crate) fn degraded(self) -> Self {
+        Self { degraded: true, ..self }
+    }
+
     /// Whether this stops the request.
     #[inline]
     pub(crate) fn refuses(&self) -> bool {

@@ -1,8 +1,15 @@
 //! Where counters live. A store sees charges and answers with verdicts; it knows no rules.
 
+pub(crate) mod board;
 mod charge;
 mod memory;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(all(test, feature = "redis"))]
+mod tests;
 
+#[cfg(feature = "redis")]
+pub use self::redis::{RedisOptions, RedisStats, RedisStore, StoreError};
 pub(crate) use charge::{
     Adjustment, Change, Charge, Charges, Counter, Family, Finding, Verdict, Verdicts,
 };
@@ -15,7 +22,7 @@ pub trait Store: sealed::Backend {}
 impl<S: sealed::Backend> Store for S {}
 
 pub(crate) mod sealed {
-    use super::{Adjustment, Charge, Counter, Family, Verdicts};
+    use super::{Adjustment, Charge, Counter, Family, Verdicts, board::Board};
     use crate::clock::Clock;
 
     /// Both operations take effect when called, so many can be in flight at once. Dropping the
@@ -33,8 +40,14 @@ pub(crate) mod sealed {
         /// No two charges may name the same counter.
         fn decide(&self, charges: &[Charge]) -> Self::Deciding;
 
+        /// Stops waiting for the store, and lets the failure policy decide at once.
+        fn give_up(deciding: &mut Self::Deciding) -> Verdicts;
+
         /// Adds or gives back units, and never refuses.
         fn adjust(&self, adjustment: Adjustment) -> Self::Adjusting;
+
+        /// The notices and the secret that instances share. Its times are on [`Self::clock`].
+        fn board(&self) -> &Board;
 
         /// This instance's clock.
         fn clock(&self) -> &Clock;

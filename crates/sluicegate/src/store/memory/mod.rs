@@ -22,7 +22,8 @@ use self::{
     table::{Fingerprint, SHARD_BITS, Table},
 };
 use super::{
-    Adjustment, Charge, Counter, Family, Finding, Unavailable, Verdict, Verdicts, sealed::Backend,
+    Adjustment, Charge, Counter, Family, Finding, Unavailable, Verdict, Verdicts, board::Board,
+    sealed::Backend,
 };
 use crate::clock::{Clock, ManualClock};
 
@@ -68,6 +69,7 @@ impl MemoryOptions {
             shared: new_shards(1, SHARED_COUNTERS).collect(),
             hasher: ahash::RandomState::new(),
             clock: Clock::new(self.clock),
+            board: Board::new(),
         }
     }
 }
@@ -85,6 +87,7 @@ pub struct MemoryStore {
     /// Keyed at random, so that no client can choose its slot or another client's fingerprint.
     hasher: ahash::RandomState,
     clock: Clock,
+    board: Board,
 }
 
 /// How full a [`MemoryStore`] is.
@@ -247,10 +250,18 @@ impl Backend for MemoryStore {
         ready(verdicts)
     }
 
+    fn give_up(deciding: &mut Self::Deciding) -> Verdicts {
+        std::mem::replace(deciding, ready(Verdicts::new())).into_inner()
+    }
+
     fn adjust(&self, adjustment: Adjustment) -> Self::Adjusting {
         let Adjustment { counter, quota, change, .. } = adjustment;
         self.step(&counter, &quota, Demand::new(0), self.clock.now(), Action::Adjust(change));
         ready(())
+    }
+
+    fn board(&self) -> &Board {
+        &self.board
     }
 
     fn clock(&self) -> &Clock {

@@ -1,0 +1,226 @@
+//! The task that serves one node. It sends at once when idle, and whatever arrives while a round
+//! is in flight goes together in the next, so batches grow with the load and add no delay.
+
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use redis::{Pipeline, RedisError, Value};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    address::Topology,
+    error::Fault,
+    job::{Answer, Job, Work},
+    layout::Tag,
+    link::{Link, within},
+    node::Node,
+    router::Router,
+    script::PROBE,
+    wire,
+};
+
+/// Charges in one round: about a millisecond of Redis's time.
+const ROUND: usize = 256;
+/// An idle connection is tested this often, so that a request is not the first to find it dead.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+pub(super) const RETRY_EVERY: Duration = Duration::from_millis(200);
+/// Redirects settle within a few hops. More mean that the nodes disagree.
+const MOST_HOPS: u8 = 16;
+
+pub(super) struct Driver {
+    router: Arc<Router>,
+    node: Arc<Node>,
+    script_cached: bool,
+}
+
+impl Driver {
+    pub(super) async fn run(router: Arc<Router>, node: Arc<Node>) {
+        let mut driver = Self { router, node, script_cached: false };
+        while let Some(link) = driver.connect().await {
+            let Err(fault) = driver.serve(link).await else { break };
+            if !fault.is_disconnection() {
+                driver.fail(&fault);
+                sleep(RETRY_EVERY).await;
+            }
+        }
+        driver.node.set_failing(true);
+    }
+
+    /// Tries until the node is healthy, or no longer wanted. Requests wait for one timeout at most.
+    async fn connect(&self) -> Option<Link> {
+        let mut connecting = pin!(async {
+            loop {
+                match self.open_link().await {
+                    Ok(link) => return Some(link),
+                    Err(fault) => self.fail(&fault),
+                }
+                sleep(RETRY_EVERY).await;
+                if self.router.retire_if_unused(&self.node) {
+                    return None;
+                }
+            }
+        });
+        let link = match within(self.router.timeout, &mut connecting).await {
+            Ok(link) => link,
+            Err(_) => {
+                self.node.set_failing(true);
+                connecting.await
+            }
+        }?;
+        self.node.set_failing(false);
+        self.router.health.report(&self.node.address, Ok(()));
+        Some(link)
+    }
+
+    async fn open_link(&self) -> Result<Link, Fault> {
+        let mut link = self.router.dialer.dial(&self.node.address, &self.router.url.login).await?;
+        if !self.probe(&mut link).await? {
+            let store = &self.node.address;
+            tracing::warn!(%store, "this Redis user may not run TIME: using this instance's clock");
+        }
+        Ok(link)
+    }
+
+    /// Tests that a decision would work, and says whether it would be on the store's clock.
+    async fn probe(&self, link: &mut Link) -> Result<bool, Fault> {
+        let cluster = self.router.url.topology == Topology::Cluster;
+        // Two slots expose a Cluster that was taken for a single server.
+        let tags: Vec<_> = match cluster {
+            true => vec![self.router.tag_served_by(&self.node).unwrap_or(Tag::FLEET)],
+            false => Tag::all().take(2).collect(),
+        };
+        let mut call = PROBE.call(false, tags.len());
+        for tag in tags {
+            call.arg(self.router.layout.named(tag, "probe"));
+        }
+        match link.ask(&call).await {
+            Err(Fault::Redis(error)) if cluster && error.redirect_node().is_some() => Ok(true),
+            result => result,
+        }
+    }
+
+    fn fail(&self, fault: &Fault) {
+        self.node.set_failing(true);
+        self.router.health.report(&self.node.address, Err(fault));
+    }
+
+    /// Ends without an error when the node is no longer wanted.
+    async fn serve(&mut self, mut link: Link) -> Result<(), Fault> {
+        loop {
+            let jobs = self.node.take(ROUND);
+            if !jobs.is_empty() {
+                self.send_round(&mut link, jobs).await?;
+                // Callers that were just answered may have their next requests ready.
+                tokio::task::yield_now().await;
+            } else if self.router.is_closed() {
+                return Ok(());
+            } else if link.idle(timeout(HEARTBEAT, self.node.woken())).await?.is_err() {
+                if self.router.retire_if_unused(&self.node) {
+                    return Ok(());
+                }
+                self.probe(&mut link).await?;
+            }
+        }
+    }
+
+    async fn send_round(&mut self, link: &mut Link, jobs: Vec<Job>) -> Result<(), Fault> {
+        if jobs.iter().all(|job| job.detour.hops > 3) {
+            // The nodes need a moment to agree on who has the slot.
+            sleep(Duration::from_millis(2)).await;
+        }
+        let Router { layout, clock, .. } = &*self.router;
+        let calls = self.group_into_calls(jobs);
+        let asking = |jobs: &[Job]| jobs.iter().any(|job| job.detour.asking);
+        let mut pipeline = Pipeline::with_capacity(calls.len());
+        for jobs in &calls {
+            if asking(jobs) {
+                pipeline.cmd("ASKING");
+            }
+            let cached = std::mem::replace(&mut self.script_cached, true);
+            pipeline.add_command(wire::encode(jobs, layout, clock, cached));
+        }
+        self.router.calls.fetch_add(calls.len() as u64, Relaxed);
+
+        let sent = Instant::now();
+        let mut replies = link.send(&pipeline).await?.into_iter();
+        let mut result = Ok(());
+        for jobs in calls {
+            let delivered = match replies.nth(asking(&jobs).into()) {
+                Some(Value::ServerError(error)) => self.redirect(jobs, error.into()),
+                Some(reply) => self.deliver(jobs, &reply, sent),
+                None => Err(Fault::Garbled),
+            };
+            result = result.and(delivered);
+        }
+        result
+    }
+
+    /// Groups jobs into script calls: one for all, or in a Cluster one for each slot.
+    fn group_into_calls(&self, mut jobs: Vec<Job>) -> Vec<Vec<Job>> {
+        if self.router.url.topology != Topology::Cluster {
+            return vec![jobs];
+        }
+        let mut calls: Vec<_> =
+            jobs.extract_if(.., |job| job.detour.alone).map(|j| vec![j]).collect();
+        let mut by_tag: [Vec<Job>; Tag::COUNT] = Default::default();
+        jobs.into_iter().for_each(|job| by_tag[job.work.tag().index()].push(job));
+        calls.extend(by_tag.into_iter().filter(|jobs| !jobs.is_empty()));
+        calls
+    }
+
+    fn deliver(&self, jobs: Vec<Job>, reply: &Value, sent: Instant) -> Result<(), Fault> {
+        let outcomes = wire::decode(reply, &jobs).ok_or(Fault::Garbled)?;
+        let mut outcomes = &outcomes[..];
+        let mut refusals = self.router.refusals.learn(sent.elapsed(), &self.router.clock);
+        for job in jobs {
+            let own = match &job.work {
+                Work::Decide(charges) => outcomes.split_off(..charges.len()).unwrap_or_default(),
+                Work::Adjust(_) => &[],
+            };
+            refusals.note(&job, own);
+            job.answer(own);
+        }
+        Ok(())
+    }
+
+    /// Sends jobs again only if the error says that the script did not run.
+    fn redirect(&mut self, jobs: Vec<Job>, error: RedisError) -> Result<(), Fault> {
+        let cluster = self.router.url.topology == Topology::Cluster;
+        let code = error.code().unwrap_or_default();
+        let node = match (code, self.node.address.redirect(&error)) {
+            ("NOSCRIPT", _) => {
+                self.script_cached = false;
+                self.node.clone()
+            }
+            ("TRYAGAIN", _) if cluster => self.node.clone(),
+            ("MOVED" | "ASK", Some(target)) if cluster => self.router.node_at(&target),
+            _ => return Err(error.into()),
+        };
+        // In reverse, because each goes to the front of the line.
+        for mut job in jobs.into_iter().rev() {
+            let detour = &mut job.detour;
+            match code {
+                "MOVED" => {
+                    self.router.route(job.work.tag(), &node.address);
+                    detour.asking = false;
+                }
+                "TRYAGAIN" if detour.alone && job.work.counters().count() > 1 => {
+                    job.answer_all(|| Answer::Scattered);
+                    continue;
+                }
+                // In a moving slot, each key may be on either node.
+                "TRYAGAIN" => detour.alone = true,
+                "ASK" => (detour.alone, detour.asking) = (true, true),
+                _ => {}
+            }
+            detour.hops += 1;
+            if detour.hops <= MOST_HOPS {
+                node.resubmit(job);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! The failure policy: what decides when the store cannot.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use sluicegate_core::Quota;
+
+use crate::store::{
+    Adjustment, Charge, Charges, Counter, Finding, MemoryStore, OnFailure, Unavailable, Verdicts,
+    sealed::Backend,
+};
+
+pub(super) struct Fallback {
+    /// Never cleared, so a flapping store refills nothing.
+    pub counters: MemoryStore,
+    pub instances: AtomicU64,
+}
+
+impl Fallback {
+    pub(super) fn decide(&self, charges: &[Charge]) -> Verdicts {
+        let closed = |charge: &Charge| match charge.on_failure {
+            OnFailure::Allow => false,
+            OnFailure::Deny => true,
+            // A cost that only the whole limit can hold will pass again when the store is back.
+            OnFailure::Local => {
+                let share = self.share(&charge.quota).capacity();
+                (share + 1..=charge.quota.capacity()).contains(&charge.demand.cost)
+            }
+        };
+        let refused = charges.iter().any(|charge| !charge.shadow && closed(charge));
+        let counted =
+            |charge: &Charge| charge.on_failure == OnFailure::Local && !refused && !closed(charge);
+
+        let local = |charge: &Charge| Charge {
+            counter: self.local(&charge.counter),
+            quota: self.share(&charge.quota),
+            ..*charge
+        };
+        let local: Charges = charges.iter().filter(|c| counted(c)).map(local).collect();
+        let mut findings = self.counters.decide(&local).into_inner().into_iter();
+        let mut verdict = |charge: &Charge| {
+            let finding = match counted(charge).then(|| findings.next()).flatten() {
+                Some(local) => local.finding,
+                None if closed(charge) => Finding::Unavailable(Unavailable::StoreFailed),
+                None => Finding::Waived,
+            };
+            charge.verdict(finding).degraded()
+        };
+        charges.iter().map(&mut verdict).collect()
+    }
+
+    pub(super) fn adjust(&self, adjustment: Adjustment) {
+        // The quota of a degraded charge is a share already.
+        let quota =
+            if adjustment.degraded { adjustment.quota } else { self.share(&adjustment.quota) };
+        let counter = self.local(&adjustment.counter);
+        drop(self.counters.adjust(Adjustment { counter, quota, ..adjustment }));
+    }
+
+    fn share(&self, quota: &Quota) -> Quota {
+        quota.share(self.instances.load(Relaxed))
+    }
+
+    fn local(&self, counter: &Counter) -> Counter {
+        self.counters.counter(counter.family, counter.digest.map(u64::to_le_bytes).as_flattened())
+    }
+}
