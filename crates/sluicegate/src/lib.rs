@@ -2,15 +2,21 @@
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod attributes;
 mod clock;
 mod decision;
 mod keyed;
+mod limiter;
+mod rules;
 mod store;
 mod wait;
 
+pub use attributes::{AttributeError, AttributeSource, Attributes, Name, Problem, Value, Values};
 pub use clock::ManualClock;
 pub use decision::{Decision, Refusal, Standing};
 pub use keyed::{Key, KeyedLimiter};
+pub use limiter::{Ask, BatchError, Checking, Limiter, RuleCounts};
+pub use rules::{Rules, RulesError, Warning};
 pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
 #[cfg(feature = "redis")]

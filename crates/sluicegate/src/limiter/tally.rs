@@ -1,0 +1,73 @@
+//! Counts of what each rule decided, which threads do not contend for.
+
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
+    thread,
+};
+
+/// What one rule has decided since it was first loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RuleCounts {
+    /// The rule's name.
+    pub rule: &'static str,
+    /// Requests that it let through. One that another rule refused is not among them.
+    pub allowed: u64,
+    /// Requests that it refused.
+    pub denied: u64,
+    /// Requests that it would have refused, were it not a shadow rule.
+    pub shadow_denied: u64,
+    /// Requests that lacked a part of its key, and so were counted by `ip` or not at all.
+    pub missing_key: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Event {
+    Allowed,
+    Denied,
+    ShadowDenied,
+    MissingKey,
+}
+
+#[derive(Debug)]
+pub(super) struct Tally(Box<[Stripe]>);
+
+/// One thread's counts, on a cache line of their own.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+struct Stripe([AtomicU64; 4]);
+
+static STRIPES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(8, usize::from).clamp(4, 64));
+
+thread_local! {
+    static STRIPE: usize = {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        THREADS.fetch_add(1, Relaxed) % *STRIPES
+    };
+}
+
+impl Tally {
+    pub(super) fn new() -> Self {
+        Self((0..*STRIPES).map(|_| Stripe::default()).collect())
+    }
+
+    #[inline]
+    pub(super) fn count(&self, event: Event) {
+        self.0[STRIPE.with(|stripe| *stripe)].0[event as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn read(&self, rule: &'static str) -> RuleCounts {
+        let sum = |event| self.0.iter().map(|stripe| stripe.0[event as usize].load(Relaxed)).sum();
+        RuleCounts {
+            rule,
+            allowed: sum(Event::Allowed),
+            denied: sum(Event::Denied),
+            shadow_denied: sum(Event::ShadowDenied),
+            missing_key: sum(Event::MissingKey),
+        }
+    }
+}

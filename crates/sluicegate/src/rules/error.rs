@@ -1,0 +1,132 @@
+use std::{fmt, path::Path};
+
+/// The most characters of a source line to show on either side of the mistake.
+const CONTEXT: usize = 70;
+
+/// Why rules cannot be loaded. It displays the file, line and column, the line itself, and often a
+/// suggestion.
+#[derive(Clone, PartialEq, Eq)]
+pub struct RulesError(Box<Report>);
+
+/// A likely mistake in rules that load. It displays as a [`RulesError`] does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning(Report);
+
+/// A line and a column, both counted from 1. Line 0 is nowhere in particular.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub(crate) line: usize,
+    pub(crate) column: usize,
+}
+
+/// Something to say about a place in a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Remark {
+    pub(crate) at: Place,
+    message: String,
+    help: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Report {
+    remark: Remark,
+    file: Option<String>,
+    /// The source line, and the number of its characters before the mistake.
+    excerpt: Option<(String, usize)>,
+}
+
+impl Place {
+    pub(crate) fn remark(self, message: impl fmt::Display) -> Remark {
+        Remark { at: self, message: message.to_string(), help: None }
+    }
+}
+
+impl Remark {
+    pub(crate) fn help(self, help: impl fmt::Display) -> Self {
+        Self { help: Some(help.to_string()), ..self }
+    }
+
+    /// Suggests the choice nearest to `given`, or else lists them all.
+    pub(crate) fn choose_from(self, given: &str, choices: &[&str]) -> Self {
+        match nearest(given, choices) {
+            Some(choice) => self.help(format_args!("did you mean `{choice}`?")),
+            None => self.help(format_args!("choose from `{}`", choices.join("`, `"))),
+        }
+    }
+
+    pub(crate) fn into_error(self, file: Option<&Path>, text: &str) -> RulesError {
+        let line = self.at.line.checked_sub(1).and_then(|line| text.lines().nth(line));
+        RulesError(Box::new(self.report(file, line)))
+    }
+
+    pub(crate) fn into_warning(self, file: Option<&Path>, lines: &[&str]) -> Warning {
+        let line = self.at.line.checked_sub(1).and_then(|line| lines.get(line));
+        Warning(self.report(file, line.copied()))
+    }
+
+    fn report(self, file: Option<&Path>, line: Option<&str>) -> Report {
+        let before = self.at.column.saturating_sub(1);
+        let skipped = before.saturating_sub(CONTEXT);
+        let excerpt = line.filter(|line| !line.contains("secret:")).map(|line| {
+            (printable(line).skip(skipped).take(2 * CONTEXT).collect(), before - skipped)
+        });
+        Report { remark: self, file: file.map(|file| file.display().to_string()), excerpt }
+    }
+}
+
+/// The choice that `given` is most likely a misspelling of.
+pub(crate) fn nearest<'a>(given: &str, choices: &[&'a str]) -> Option<&'a str> {
+    let given: String = given.chars().take(64).flat_map(char::to_lowercase).collect();
+    let distances = choices.iter().map(|&choice| (strsim::osa_distance(&given, choice), choice));
+    distances.filter(|(distance, choice)| *distance <= choice.len() / 3).min().map(|(_, c)| c)
+}
+
+fn printable(text: &str) -> impl Iterator<Item = char> {
+    text.chars().map(|c| if c.is_control() { ' ' } else { c })
+}
+
+impl RulesError {
+    /// The line and column of the mistake, counted from 1, if it has a place.
+    pub fn position(&self) -> Option<(usize, usize)> {
+        let Place { line, column } = self.0.remark.at;
+        (line > 0).then_some((line, column))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Remark { at: Place { line, column }, message, help } = &self.remark;
+        match (&self.file, line) {
+            (Some(file), 0) => write!(f, "{file}: ")?,
+            (Some(file), _) => write!(f, "{file}:{line}:{column}: ")?,
+            (None, 0) => {}
+            (None, _) => write!(f, "line {line}, column {column}: ")?,
+        }
+        f.write_str(&printable(message).take(500).collect::<String>())?;
+        if let Some((source, before)) = &self.excerpt {
+            write!(f, "\n{line:>5} | {source}\n      | {:before$}^", "")?;
+        }
+        help.iter().try_for_each(|help| write!(f, "\n      = help: {help}"))
+    }
+}
+
+impl fmt::Display for RulesError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The same as `Display`, so that `main` returning this error, or an `unwrap`, is readable.
+impl fmt::Debug for RulesError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for RulesError {}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,132 @@
+//! The bytes that identify a client under a rule.
+//!
+//! They are part of the stored format, and choose the Redis Cluster slot. Each attribute of the
+//! key, in the order of their names, is a tag and then:
+//!
+//! | Tag | Meaning | Followed by |
+//! | --- | --- | --- |
+//! | 0 | text | its length in 4 bytes, big-endian, and the text |
+//! | 1 | an address | 16 bytes: IPv4 mapped into IPv6, or an IPv6 network's first address |
+//! | 2 | missing | the request's `ip`, in the same 16 bytes |
+
+use std::{fmt, net::Ipv6Addr};
+
+use siphasher::sip::SipHasher24;
+use smallvec::SmallVec;
+
+use super::{
+    Rules,
+    catalog::AttributeId,
+    facts::Facts,
+    matching::{address_in, network_of},
+    rule::Rule,
+};
+use crate::attributes::{AttributeError, Kind, Name, SpanKind};
+
+const TEXT: u8 = 0;
+const ADDRESS: u8 = 1;
+const MISSING: u8 = 2;
+
+pub(crate) type KeyBytes = SmallVec<[u8; 256]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Identity {
+    Whole,
+    /// The request's `ip` stands in for a missing attribute.
+    ByAddress,
+    /// An attribute is missing, and so is `ip`.
+    Unknown,
+}
+
+/// Appends the request's key under `rule`.
+#[inline]
+pub(crate) fn write(
+    rules: &Rules,
+    rule: &Rule,
+    facts: &mut Facts<'_>,
+    out: &mut KeyBytes,
+) -> Result<Identity, AttributeError> {
+    let mut identity = Identity::Whole;
+    for &attribute in &rule.key {
+        let (tag, span) = match facts.one(attribute)? {
+            Some(span) => (if span.kind == SpanKind::Address { ADDRESS } else { TEXT }, span),
+            None => {
+                let Some(address) = facts.one(AttributeId::IP)? else {
+                    return Ok(Identity::Unknown);
+                };
+                identity = Identity::ByAddress;
+                (MISSING, address)
+            }
+        };
+        out.push(tag);
+        match facts.bytes(span) {
+            address if tag != TEXT => {
+                let address = address_in(address);
+                let is_v4 = Ipv6Addr::from(address).to_ipv4_mapped().is_some();
+                let network = network_of(address, if is_v4 { 128 } else { rules.ipv6_prefix });
+                out.extend_from_slice(&network.start().to_be_bytes());
+            }
+            text => {
+                let is_head = attribute == AttributeId::METHOD && text == b"HEAD";
+                let text = if is_head { b"GET" } else { text };
+                out.extend_from_slice(&(text.len() as u32).to_be_bytes());
+                out.extend_from_slice(text);
+            }
+        }
+    }
+    Ok(identity)
+}
+
+/// Displays a key for people. Whatever might be a credential shows only as a fingerprint.
+pub(crate) struct Client<'a> {
+    pub(crate) rules: &'a Rules,
+    pub(crate) rule: &'a Rule,
+    pub(crate) key: &'a [u8],
+}
+
+impl fmt::Display for Client<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.rule.key.is_empty() {
+            return f.write_str("everybody");
+        }
+        let mut rest = self.key;
+        for (position, &attribute) in self.rule.key.iter().enumerate() {
+            let Some((tag, value)) = take_part(&mut rest) else { break };
+            let name = &self.rules.catalog[attribute].name;
+            write!(f, "{}{name}=", if position > 0 { " " } else { "" })?;
+            let address = || match Ipv6Addr::from(address_in(value)).to_canonical() {
+                address if address.is_ipv4() => address.to_string(),
+                network => format!("{network}/{}", self.rules.ipv6_prefix),
+            };
+            match tag {
+                ADDRESS => f.write_str(&address())?,
+                MISSING => write!(f, "(missing, so ip {})", address())?,
+                _ if is_public(name) => {
+                    write!(f, "{}", value[..value.len().min(100)].escape_ascii())?
+                }
+                _ => write!(f, "#{:08x}", SipHasher24::new().hash(value) as u32)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn take_part<'a>(key: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
+    let tag = *key.split_off_first()?;
+    let length = match tag {
+        TEXT => u32::from_be_bytes(key.split_off(..4)?.try_into().ok()?) as usize,
+        _ => 16,
+    };
+    Some((tag, key.split_off(..length)?))
+}
+
+/// Any header, cookie, parameter or name of the caller's could hold a secret, except for these.
+fn is_public(name: &Name) -> bool {
+    const PUBLIC: [&str; 8] =
+        ["user", "tenant", "org", "customer", "team", "project", "plan", "tier"];
+    match name.kind() {
+        Kind::Method | Kind::Host | Kind::Route => true,
+        Kind::Jwt => name.field() == "sub",
+        _ => PUBLIC.contains(&name.as_str().trim_end_matches("_id")),
+    }
+}

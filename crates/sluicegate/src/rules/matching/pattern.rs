@@ -1,0 +1,136 @@
+use std::{net::IpAddr, ops::RangeInclusive};
+
+use ipnet::IpNet;
+
+use super::{PathPattern, glob::Glob, index::Part};
+use crate::attributes::{Form, SpanKind};
+
+/// One value in a `match` or an `unless`.
+#[derive(Clone, Debug)]
+pub(crate) enum Pattern {
+    Text(Glob),
+    /// The first address and the prefix length, with IPv4 mapped into IPv6.
+    Network(u128, u8),
+    Path(PathPattern),
+}
+
+/// A list of values, arranged so that thousands of keys or networks cost little more than one.
+#[derive(Debug, Default)]
+pub(crate) struct PatternSet {
+    /// Sorted.
+    literals: Vec<Box<[u8]>>,
+    /// Sorted, and none inside another.
+    networks: Vec<(u128, u8)>,
+    globs: Vec<Glob>,
+    paths: Vec<PathPattern>,
+}
+
+impl Pattern {
+    /// What `text` means for an attribute whose values are spelt in `form`.
+    pub(crate) fn parse(text: &str, form: &Form) -> Result<Vec<Self>, &'static str> {
+        let spelt = || form.spell(text).unwrap_or_default();
+        let glob = |text: &[u8]| Self::Text(Glob::new(text));
+        Ok(match form {
+            _ if text == "*" => vec![glob(b"*")],
+            Form::Address => vec![network(text.trim())?],
+            Form::ResolvedPath => vec![Self::Path(PathPattern::new(text.trim())?)],
+            Form::Method if text.trim().contains([' ', ',', '|']) => {
+                return Err("write several methods as a list: [GET, POST]");
+            }
+            Form::Method if spelt() == b"GET" => vec![glob(b"GET"), glob(b"HEAD")],
+            Form::Host if text.rsplit(']').next().is_some_and(|end| end.contains([':', '/'])) => {
+                return Err("a host is matched without its scheme, port and path");
+            }
+            _ => vec![glob(&spelt())],
+        })
+    }
+
+    /// Parts that every matching value has, with their bytes.
+    pub(super) fn parts(&self) -> Vec<(Part, Vec<u8>)> {
+        match self {
+            Self::Text(Glob::Literal(text)) => vec![(Part::Whole, text.to_vec())],
+            Self::Text(glob) => {
+                let (prefix, suffix) = glob.ends();
+                let ends =
+                    [(Part::Prefix(prefix.len()), prefix), (Part::Suffix(suffix.len()), suffix)];
+                let known = ends.into_iter().filter(|(_, end)| !end.is_empty());
+                known.map(|(part, end)| (part, end.to_vec())).collect()
+            }
+            &Self::Network(first, bits) => vec![(Part::Network(bits), first.to_be_bytes().into())],
+            Self::Path(path) => path.parts(),
+        }
+    }
+}
+
+fn network(text: &str) -> Result<Pattern, &'static str> {
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    match network.map_err(|_| "write an address, or a range such as 10.0.0.0/8")?.trunc() {
+        IpNet::V4(v4) => {
+            Ok(Pattern::Network(v4.addr().to_ipv6_mapped().into(), v4.prefix_len() + 96))
+        }
+        IpNet::V6(v6) => Ok(Pattern::Network(v6.addr().into(), v6.prefix_len())),
+    }
+}
+
+/// The addresses that share the first `bits` of `address`.
+#[inline]
+pub(crate) fn network_of(address: u128, bits: u8) -> RangeInclusive<u128> {
+    let hosts = u128::MAX.checked_shr(bits.into()).unwrap_or(0);
+    address & !hosts..=address | hosts
+}
+
+#[inline]
+pub(crate) fn address_in(value: &[u8]) -> u128 {
+    value.try_into().map_or(0, u128::from_be_bytes)
+}
+
+impl PatternSet {
+    pub(crate) fn new(patterns: Vec<Pattern>) -> Self {
+        let mut set = Self::default();
+        for pattern in patterns {
+            match pattern {
+                Pattern::Text(Glob::Literal(text)) => set.literals.push(text),
+                Pattern::Text(glob) => set.globs.push(glob),
+                Pattern::Network(first, bits) => set.networks.push((first, bits)),
+                Pattern::Path(path) => set.paths.push(path),
+            }
+        }
+        set.literals.sort_unstable();
+        set.literals.dedup();
+        set.networks.sort_unstable();
+        set.networks
+            .dedup_by(|later, &mut (first, bits)| network_of(first, bits).contains(&later.0));
+        set
+    }
+
+    #[inline]
+    pub(crate) fn matches(&self, value: &[u8], kind: SpanKind) -> bool {
+        let listed = match kind {
+            SpanKind::Address => self.has_address(address_in(value)),
+            _ => self.literals.binary_search_by(|literal| (**literal).cmp(value)).is_ok(),
+        };
+        listed
+            || self.paths.iter().any(|path| path.matches(value))
+            || self.globs.iter().any(|glob| glob.matches(value))
+    }
+
+    pub(crate) fn matches_as_sent(&self, path: &[u8]) -> bool {
+        !self.globs.is_empty() || self.paths.iter().any(|pattern| pattern.matches_as_sent(path))
+    }
+
+    pub(crate) fn paths(&self) -> &[PathPattern] {
+        &self.paths
+    }
+
+    pub(super) fn to_vec(&self) -> Vec<Pattern> {
+        let literals = self.literals.iter().cloned().map(Glob::Literal);
+        let texts = literals.chain(self.globs.iter().cloned()).map(Pattern::Text);
+        let networks = self.networks.iter().map(|&(first, bits)| Pattern::Network(first, bits));
+        texts.chain(networks).chain(self.paths.iter().cloned().map(Pattern::Path)).collect()
+    }
+
+    fn has_address(&self, address: u128) -> bool {
+        let before = &self.networks[..self.networks.partition_point(|net| net.0 <= address)];
+        before.last().is_some_and(|&(first, bits)| network_of(first, bits).contains(&address))
+    }
+}

@@ -1,0 +1,113 @@
+//! Attribute names, `match` and `unless`.
+
+use super::{Reader, yaml::Node};
+use crate::{
+    attributes::{Kind, Name},
+    rules::{
+        catalog::AttributeId,
+        error::{Remark, nearest},
+        matching::{Condition, Pattern, PatternSet, Test},
+    },
+};
+
+impl Reader {
+    pub(super) fn attribute(&mut self, node: &Node) -> Result<AttributeId, Remark> {
+        let name = name(node)?;
+        if self.catalog.find(name.as_str()).is_none() {
+            self.warnings.extend(misspelling(&name).map(|meant| {
+                let remark = format_args!("no HTTP request has an attribute `{name}`");
+                node.at.remark(remark).help(format_args!("did you mean `{meant}`?"))
+            }));
+        }
+        Ok(self.catalog.id(name))
+    }
+
+    pub(super) fn condition(&mut self, node: &Node) -> Result<Condition, Remark> {
+        let alternatives = node.items().iter().map(|alternative| self.tests(alternative));
+        Ok(Condition { alternatives: alternatives.collect::<Result<_, _>>()? })
+    }
+
+    pub(super) fn exemption(&mut self, node: &Node) -> Result<Condition, Remark> {
+        let mut condition = self.condition(node)?;
+        // Whoever writes `unless: {}` means no exemption, not one for everybody.
+        condition.alternatives.retain(|tests| !tests.is_empty());
+        Ok(condition)
+    }
+
+    fn tests(&mut self, node: &Node) -> Result<Vec<Test>, Remark> {
+        let mut tests = Vec::<Test>::new();
+        for (name, values) in node.entries("attributes with values, such as `{ path: /api/** }`")? {
+            let attribute = self.attribute(name)?;
+            if tests.iter().any(|test| test.attribute == attribute) {
+                let twice = format_args!("`{}` is given twice", self.catalog[attribute].name);
+                return Err(name.at.remark(twice).help("put its values in one list"));
+            }
+            let mut patterns = Vec::new();
+            for value in values.items() {
+                patterns.extend(self.patterns(attribute, value)?);
+            }
+            if patterns.is_empty() {
+                self.warnings.push(values.at.remark("an empty list matches no request"));
+            }
+            tests.push(Test { attribute, patterns: PatternSet::new(patterns) });
+        }
+        tests.sort_by_key(|test| self.catalog[test.attribute].expense);
+        Ok(tests)
+    }
+
+    fn patterns(&mut self, attribute: AttributeId, node: &Node) -> Result<Vec<Pattern>, Remark> {
+        let text = node.text().map_err(|remark| remark.help("\"*\" matches any value"))?;
+        if attribute == AttributeId::PATH && text.contains("/:") {
+            let literal = node.at.remark("a segment that starts with `:` matches only itself");
+            self.warnings.push(literal.help("write a parameter in braces: \"/items/{id}\""));
+        }
+        let attribute = &self.catalog[attribute];
+        let (mut patterns, mut reason) = (Vec::new(), "");
+        for form in &attribute.forms {
+            match Pattern::parse(text, form) {
+                Ok(parsed) => patterns.extend(parsed),
+                Err(why) => reason = why,
+            }
+        }
+        if patterns.is_empty() {
+            let name = &attribute.name;
+            return Err(node
+                .at
+                .remark(format_args!("`{text}` cannot match `{name}`"))
+                .help(reason));
+        }
+        Ok(patterns)
+    }
+}
+
+pub(super) fn name(node: &Node) -> Result<Name, Remark> {
+    let text = node.text()?;
+    let name = Name::new(text);
+    let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'+-.^_`|~".contains(&byte);
+    let help = if text.is_empty() || text.ends_with('.') {
+        "write a name such as `ip`, `header.x-api-key` or `user`"
+    } else if text.contains(',') || text.contains(|c: char| c.is_whitespace() || c.is_control()) {
+        "a name has no spaces or commas: write several as a list, as in [ip, user]"
+    } else if name.kind() == Kind::Header && !name.field().bytes().all(is_token) {
+        "a header's name is made of letters, digits and hyphens"
+    } else if name.kind() == Kind::Other && text.contains(':') && text.contains('/') {
+        "put a space after the colon"
+    } else {
+        return Ok(name);
+    };
+    Err(node.at.remark(format_args!("`{text}` is not an attribute's name")).help(help))
+}
+
+/// Callers may give any name, so one that is nearly a built-in one earns only a warning.
+fn misspelling(name: &Name) -> Option<String> {
+    let head = name.as_str().split_inclusive('.').next().filter(|_| name.kind() == Kind::Other)?;
+    let meant = match head {
+        "client_ip" | "remote_addr" | "ip_address" => "ip",
+        "url" | "uri" => "path",
+        _ if head.to_ascii_lowercase().starts_with("x-") => return Some(format!("header.{name}")),
+        _ => nearest(head, &Kind::SPELLINGS.map(|(spelling, _)| spelling))?,
+    };
+    let is_a_word = matches!(head, "cost" | "post");
+    (!is_a_word && meant.ends_with('.') == head.ends_with('.'))
+        .then(|| format!("{meant}{}", name.field()))
+}

@@ -1,0 +1,179 @@
+//! One rule and its overrides.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use sluicegate_core::Algorithm;
+
+use super::{
+    Reader, terms,
+    yaml::{Fields, Node},
+};
+use crate::{
+    OnFailure,
+    attributes::Kind,
+    rules::{
+        catalog::AttributeId,
+        error::Remark,
+        matching::{Condition, Effect, Index, PathPattern, Test},
+        rule::{Mode, Override, Rule},
+    },
+};
+
+const LONGEST_NAME: usize = 128;
+
+pub(super) const FIELDS: &[&str] = &[
+    "name",
+    "match",
+    "unless",
+    "key",
+    "algorithm",
+    "limit",
+    "burst",
+    "queue",
+    "cost",
+    "overrides",
+    "mode",
+    "on_failure",
+    "consistency",
+    "scope",
+];
+pub(super) const OVERRIDE_FIELDS: &[&str] = &["match", "limit", "burst", "queue", "cost"];
+
+const MODES: &[(&str, Mode)] =
+    &[("enforce", Mode::Enforce), ("shadow", Mode::Shadow), ("off", Mode::Off)];
+const POLICIES: &[(&str, OnFailure)] =
+    &[("local", OnFailure::Local), ("allow", OnFailure::Allow), ("deny", OnFailure::Deny)];
+
+impl Reader {
+    pub(super) fn rule(&mut self, node: &Node) -> Result<Rule, Remark> {
+        let fields = node.fields("a rule", FIELDS)?;
+        let name = name(fields.require("name", "per-ip")?)?;
+        fields.require("limit", "60/min")?;
+        only(&fields, "consistency", "exact")?;
+        only(&fields, "scope", "region")?;
+        let algorithms = Algorithm::ALL.map(|algorithm| (algorithm.name(), algorithm));
+        let algorithm = fields
+            .read("algorithm", |node| node.choice("algorithm", &algorithms))?
+            .unwrap_or_default();
+        let matches =
+            fields.read("match", |node| self.condition(node))?.unwrap_or_else(Condition::always);
+        let patterns: Vec<_> = paths(&matches).collect();
+        let mut rule = Rule {
+            name,
+            matches,
+            unless: fields
+                .read("unless", |node| self.exemption(node))?
+                .unwrap_or_else(Condition::never),
+            key: fields
+                .read("key", |node| self.key(node))?
+                .unwrap_or_else(|| vec![AttributeId::IP]),
+            terms: self.terms(&fields, name, algorithm)?,
+            overrides: Vec::new(),
+            override_index: Index::default(),
+            mode: fields.read("mode", |node| node.choice("mode", MODES))?.unwrap_or_default(),
+            on_failure: fields
+                .read("on_failure", |node| node.choice("failure policy", POLICIES))?
+                .unwrap_or_default(),
+            routes: patterns.len(),
+            patterns,
+        };
+        for node in
+            fields.get("overrides").filter(|node| !node.is_nothing()).map_or(&[][..], Node::items)
+        {
+            let exception = self.exception(node, &rule, algorithm)?;
+            rule.patterns.extend(paths(&exception.matches));
+            rule.overrides.push(exception);
+        }
+        rule.patterns.extend(paths(&rule.unless));
+        rule.override_index = Index::new(rule.overrides.iter().map(|o| &o.matches), &self.catalog);
+        Ok(rule)
+    }
+
+    fn key(&mut self, node: &Node) -> Result<Vec<AttributeId>, Remark> {
+        let mut key =
+            node.items().iter().map(|name| self.attribute(name)).collect::<Result<Vec<_>, _>>()?;
+        key.sort_by_key(|&attribute| self.catalog[attribute].name.as_str());
+        key.dedup();
+        Ok(key)
+    }
+
+    fn exception(
+        &mut self,
+        node: &Node,
+        rule: &Rule,
+        algorithm: Algorithm,
+    ) -> Result<Override, Remark> {
+        let fields = node.fields("an override", OVERRIDE_FIELDS)?;
+        let matches = self.condition(fields.require("match", "{ tier: pro }")?)?;
+        let terms = self.terms(&fields, rule.name, algorithm)?;
+        let resizes = ["limit", "burst", "queue"].iter().find_map(|field| fields.get(field));
+        if resizes.is_none() && terms.cost.is_none() {
+            let idle = node.at.remark("this override changes nothing");
+            return Err(idle.help("give it a `limit`, `burst`, `queue` or `cost`"));
+        }
+        if let Some(field) = resizes
+            && let Some(test) = matches.tests().find(|test| self.shares_a_counter(test, rule))
+        {
+            let name = &self.catalog[test.attribute].name;
+            let remark = field.at.remark(format_args!(
+                "an override that matches on `{name}` may set only `cost`, since `{name}` is not \
+                 in the key and so both limits would share one counter"
+            ));
+            return Err(remark.help("make it a rule of its own"));
+        }
+        let effect =
+            if terms::relax(&terms, &rule.terms) { Effect::Relaxes } else { Effect::Restricts };
+        Ok(Override { matches, effect, terms })
+    }
+
+    /// Whether one client's requests fall on both sides of `test` and yet on the same counter.
+    fn shares_a_counter(&self, test: &Test, rule: &Rule) -> bool {
+        let keyed_by = |kind| rule.key.iter().any(|&part| self.catalog[part].name.kind() == kind);
+        let is_a_route = |path| rule.patterns_for(None).contains(path);
+        match test.attribute {
+            AttributeId::METHOD => !keyed_by(Kind::Method),
+            AttributeId::PATH if keyed_by(Kind::Path) => false,
+            AttributeId::PATH => {
+                !(keyed_by(Kind::Route) && test.patterns.paths().iter().all(is_a_route))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn paths(condition: &Condition) -> impl Iterator<Item = PathPattern> {
+    condition.tests().flat_map(|test| test.patterns.paths()).cloned()
+}
+
+/// Names go into headers and metrics as they are.
+fn name(node: &Node) -> Result<&'static str, Remark> {
+    let name = node.text()?.trim();
+    let fits = |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+    if name.is_empty() || name.len() > LONGEST_NAME || !name.bytes().all(fits) {
+        return Err(node.at.remark(format_args!("`{name}` cannot be a rule's name")).help(format_args!(
+            "it is shown in headers, so use 1 to {LONGEST_NAME} ASCII characters, and no \" or \\"
+        )));
+    }
+    Ok(intern(name))
+}
+
+/// Keeps each distinct name for ever, so that decisions can carry one without counting references.
+fn intern(name: &str) -> &'static str {
+    static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut names = NAMES.lock();
+    names.get(name).copied().unwrap_or_else(|| {
+        let name: &str = String::leak(name.to_owned());
+        names.insert(name);
+        name
+    })
+}
+
+fn only(fields: &Fields<'_>, field: &str, supported: &str) -> Result<(), Remark> {
+    match fields.get(field) {
+        Some(node) if node.text() != Ok(supported) => {
+            Err(node.at.remark(format_args!("this version supports only `{field}: {supported}`")))
+        }
+        _ => Ok(()),
+    }
+}

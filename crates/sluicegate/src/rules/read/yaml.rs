@@ -1,0 +1,250 @@
+//! YAML as a tree that knows where each node stands, and keeps each scalar as it was written.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
+
+use crate::rules::error::{Place, Remark};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Node {
+    pub(crate) at: Place,
+    pub(crate) content: Content,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Content {
+    #[default]
+    Nothing,
+    Text(String),
+    List(Vec<Node>),
+    Map(Vec<(Node, Node)>),
+}
+
+/// A map whose keys are all known.
+pub(crate) struct Fields<'a> {
+    at: Place,
+    what: &'a str,
+    entries: &'a [(Node, Node)],
+}
+
+/// The parser's default budgets bound the depth, the number of nodes and the expansion of aliases.
+pub(crate) fn parse(text: &str) -> Result<Node, Remark> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+    };
+    match serde_saphyr::from_str_with_options(text, options) {
+        Ok(root) => Ok(Node::new(root, text)),
+        Err(error) => Err(explain(&error, text)),
+    }
+}
+
+fn explain(error: &Error, text: &str) -> Remark {
+    let at = error.location().map(place).unwrap_or_default();
+    let line = text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
+    let remark = at.remark(UserMessageFormatter.format_message(error.original_error()));
+    match error.original_error() {
+        Error::DuplicateMappingKey { key: Some(key), .. } => {
+            at.remark(format_args!("`{key}` is given twice")).help("keep one of them")
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            at.remark("the file is nested too deeply, or too large once its aliases are expanded")
+        }
+        _ if line.trim_start_matches(' ').starts_with('\t') => remark.help("indent with spaces"),
+        _ if line.chars().nth(at.column.saturating_sub(1)) == Some('*') => {
+            remark.help("put a value that starts with * in quotes")
+        }
+        _ if line.contains("/{") => remark.help("put a path with {braces} in quotes"),
+        _ => remark,
+    }
+}
+
+fn place(location: Location) -> Place {
+    Place { line: location.line() as usize, column: location.column() as usize }
+}
+
+impl Node {
+    fn new(parsed: Spanned<Parsed>, source: &str) -> Self {
+        let node = |parsed| Self::new(parsed, source);
+        let content = match parsed.value {
+            Parsed::Nothing => Content::Nothing,
+            Parsed::Text(text) => Content::Text(text),
+            // A key of 007 or a version of 1.10 must not turn into 7 or 1.1.
+            Parsed::Number(fallback) => {
+                let span = parsed.defined.span();
+                let bytes = span.byte_offset().zip(span.byte_len());
+                let written = bytes
+                    .and_then(|(start, len)| source.get(start as usize..(start + len) as usize));
+                Content::Text(written.map_or(fallback, str::to_owned))
+            }
+            Parsed::List(items) => Content::List(items.into_iter().map(node).collect()),
+            Parsed::Map(entries) => {
+                Content::Map(entries.into_iter().map(|(k, v)| (node(k), node(v))).collect())
+            }
+        };
+        Self { at: place(parsed.defined), content }
+    }
+
+    pub(crate) fn text(&self) -> Result<&str, Remark> {
+        match &self.content {
+            Content::Text(text) => Ok(text),
+            _ => Err(self.expected("a single value")),
+        }
+    }
+
+    /// The items of a list. Anything else is a list of one.
+    pub(crate) fn items(&self) -> &[Node] {
+        match &self.content {
+            Content::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub(crate) fn is_nothing(&self) -> bool {
+        matches!(self.content, Content::Nothing)
+    }
+
+    pub(crate) fn entries(&self, what: &str) -> Result<&[(Node, Node)], Remark> {
+        match &self.content {
+            Content::Map(entries) => Ok(entries),
+            _ => Err(self.expected(what)),
+        }
+    }
+
+    pub(crate) fn fields<'a>(
+        &'a self,
+        what: &'a str,
+        known: &[&str],
+    ) -> Result<Fields<'a>, Remark> {
+        let entries = self.entries(&format!("{what}, with fields such as `{}:`", known[0]))?;
+        for (key, _) in entries {
+            let name = key.text()?;
+            if !known.contains(&name) {
+                let unknown = key.at.remark(format_args!("unknown field `{name}` in {what}"));
+                return Err(unknown.choose_from(name, known));
+            }
+        }
+        Ok(Fields { at: self.at, what, entries })
+    }
+
+    /// One of `choices`, in any letter case, with `-`, `_` or a space between its words.
+    pub(crate) fn choice<T: Copy>(&self, what: &str, choices: &[(&str, T)]) -> Result<T, Remark> {
+        let text = self.text()?;
+        let same = |name: &str| name.eq_ignore_ascii_case(&text.trim().replace(['_', ' '], "-"));
+        choices.iter().find(|(name, _)| same(name)).map(|&(_, value)| value).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+            self.at.remark(format_args!("unknown {what} `{text}`")).choose_from(text, &names)
+        })
+    }
+
+    pub(crate) fn number(&self) -> Result<u64, Remark> {
+        let text = self.text()?;
+        text.trim().replace('_', "").parse().map_err(|_| {
+            self.at.remark(format_args!("expected a whole number of 0 or more, found `{text}`"))
+        })
+    }
+
+    pub(crate) fn expected(&self, what: &str) -> Remark {
+        let found = match &self.content {
+            Content::Nothing => "nothing",
+            Content::Text(_) => "a single value",
+            Content::List(_) => "a list",
+            Content::Map(_) => "a map",
+        };
+        self.at.remark(format_args!("expected {what}, found {found}"))
+    }
+}
+
+impl From<&str> for Node {
+    fn from(text: &str) -> Self {
+        Content::Text(text.to_owned()).into()
+    }
+}
+
+impl From<Content> for Node {
+    fn from(content: Content) -> Self {
+        Self { at: Place::default(), content }
+    }
+}
+
+impl<'a> Fields<'a> {
+    pub(crate) fn get(&self, name: &str) -> Option<&'a Node> {
+        self.entries.iter().find(|(key, _)| key.text() == Ok(name)).map(|(_, value)| value)
+    }
+
+    /// Reads a field, if it is there.
+    pub(crate) fn read<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&'a Node) -> Result<T, Remark>,
+    ) -> Result<Option<T>, Remark> {
+        self.get(name).map(read).transpose()
+    }
+
+    pub(crate) fn require(&self, name: &str, example: &str) -> Result<&'a Node, Remark> {
+        self.get(name).ok_or_else(|| {
+            let missing = self.at.remark(format_args!("{} needs `{name}`", self.what));
+            missing.help(format_args!("for example `{name}: {example}`"))
+        })
+    }
+}
+
+enum Parsed {
+    Nothing,
+    Text(String),
+    /// A number.
+    Number(String),
+    List(Vec<Spanned<Parsed>>),
+    Map(Vec<(Spanned<Parsed>, Spanned<Parsed>)>),
+}
+
+impl<'de> Deserialize<'de> for Parsed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyNode)
+    }
+}
+
+struct AnyNode;
+
+macro_rules! numbers {
+    ($($visit:ident: $kind:ty),+) => {$(
+        fn $visit<E>(self, value: $kind) -> Result<Parsed, E> {
+            Ok(Parsed::Number(value.to_string()))
+        }
+    )+};
+}
+
+impl<'de> Visitor<'de> for AnyNode {
+    type Value = Parsed;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value, a list or a map")
+    }
+
+    numbers!(visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
+
+    fn visit_bool<E>(self, value: bool) -> Result<Parsed, E> {
+        Ok(Parsed::Text(value.to_string()))
+    }
+
+    fn visit_unit<E>(self) -> Result<Parsed, E> {
+        Ok(Parsed::Nothing)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Parsed, E> {
+        Ok(Parsed::Text(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Parsed, A::Error> {
+        let items = std::iter::from_fn(|| items.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Parsed::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Parsed, A::Error> {
+        let entries = std::iter::from_fn(|| entries.next_entry().transpose());
+        entries.collect::<Result<_, _>>().map(Parsed::Map)
+    }
+}
