@@ -20,4 +20,4 @@ pub use rules::{Rules, RulesError, Warning};
 pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
 #[cfg(feature = "redis")]
-pub use store::{RedisOptions, RedisStats, RedisStore, StoreError};
+pub use store::{NodeStatus, RedisOptions, RedisStats, RedisStore, StoreError};

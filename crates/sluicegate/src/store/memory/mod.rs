@@ -5,6 +5,8 @@ mod payload;
 mod shard;
 mod sweep;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::{
     fmt,

@@ -92,13 +92,16 @@ impl Driver {
             true => vec![self.router.tag_served_by(&self.node).unwrap_or(Tag::FLEET)],
             false => Tag::all().take(2).collect(),
         };
-        let mut call = PROBE.call(false, tags.len());
-        for tag in tags {
-            call.arg(self.router.layout.named(tag, "probe"));
-        }
-        match link.ask(&call).await {
+        let keys: Vec<_> = tags.iter().map(|&tag| self.router.layout.named(tag, "probe")).collect();
+        let answer = match link.ask(PROBE.call(true, keys.len()).arg(&keys)).await {
+            Err(Fault::Redis(error)) if error.code() == Some("NOSCRIPT") => {
+                link.ask(PROBE.call(false, keys.len()).arg(&keys)).await
+            }
+            answer => answer,
+        };
+        match answer {
             Err(Fault::Redis(error)) if cluster && error.redirect_node().is_some() => Ok(true),
-            result => result,
+            answer => answer,
         }
     }
 

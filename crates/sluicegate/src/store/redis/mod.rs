@@ -33,6 +33,7 @@ use self::{
     deciding::{Adjusting, Deciding},
     fallback::Fallback,
     layout::Layout,
+    node::Node,
     router::Router,
 };
 pub use self::{error::StoreError, options::RedisOptions};
@@ -77,10 +78,20 @@ pub struct RedisStats {
     pub instances: u64,
     /// Whether Redis is deciding for every key.
     pub healthy: bool,
-    /// Each server's address, and whether its breaker is closed.
-    pub nodes: Vec<(String, bool)>,
+    /// The servers in use.
+    pub nodes: Vec<NodeStatus>,
     /// The counters of the failure policy.
     pub fallback: MemoryStats,
+}
+
+/// One server of a [`RedisStore`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeStatus {
+    /// `HOST:PORT`.
+    pub address: String,
+    /// Why its breaker is open, if it is.
+    pub problem: Option<String>,
 }
 
 impl RedisStore {
@@ -97,14 +108,23 @@ impl RedisStore {
     /// How it is doing.
     pub fn stats(&self) -> RedisStats {
         let Shared { router, fallback, .. } = &**self.shared();
-        let nodes = router.nodes().into_iter();
+        let status = |node: &Arc<Node>| {
+            let cause = || router.health.problem(&node.address).unwrap_or("connecting".to_owned());
+            NodeStatus { address: node.address.to_string(), problem: node.is_failing().then(cause) }
+        };
         RedisStats {
             calls: router.calls.load(Relaxed),
             instances: fallback.instances.load(Relaxed),
             healthy: router.is_healthy(),
-            nodes: nodes.map(|node| (node.address.to_string(), !node.is_failing())).collect(),
+            nodes: router.nodes().iter().map(status).collect(),
             fallback: fallback.counters.stats(),
         }
+    }
+
+    /// Makes the next requests reach the script.
+    #[cfg(test)]
+    pub(super) fn forget_refusals(&self) {
+        self.shared().router.refusals.forget_all();
     }
 
     fn shared(&self) -> &Arc<Shared> {

@@ -77,6 +77,11 @@ impl Refusals {
         Lesson { refusals: self, memories: None, sent, received }
     }
 
+    #[cfg(test)]
+    pub(super) fn forget_all(&self) {
+        self.memories.write().by_counter.clear();
+    }
+
     pub(super) fn forget(&self, counter: &Counter, clock: &Clock) {
         if clock.now() < self.latest.load(Relaxed) {
             self.memories.write().by_counter.remove(counter);

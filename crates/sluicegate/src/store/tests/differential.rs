@@ -73,7 +73,12 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 /// Everything that the store said along the way.
-async fn play(rig: &Rig<impl Store>, rules: &[Rule], steps: &[Step]) -> Vec<Vec<Reading>> {
+async fn play<S: Store>(
+    rig: &Rig<S>,
+    before_each: fn(&S),
+    rules: &[Rule],
+    steps: &[Step],
+) -> Vec<Vec<Reading>> {
     let period = rules[0].quotas[0].period().duration().as_secs_f64();
     let mut history = Vec::new();
     let mut charged: Vec<(Charge, Stamp)> = Vec::new();
@@ -81,6 +86,7 @@ async fn play(rig: &Rig<impl Store>, rules: &[Rule], steps: &[Step]) -> Vec<Vec<
     for step in steps {
         time += step.elapsed * period;
         rig.at(time);
+        before_each(&rig.store);
         let mut charges: Vec<_> = (rules.iter().zip(RULES))
             .map(|(rule, name)| {
                 let quota = rule.quotas[step.quota];
@@ -137,8 +143,8 @@ fn lua_and_rust_agree() {
     let result = TestRunner::new(config).run(&histories, |(rules, steps)| {
         runtime.block_on(async {
             let lua = Rig::redis(&redis.url(), &case.fetch_add(1, Relaxed).to_string()).await;
-            let lua = play(&lua, &rules, &steps).await;
-            let rust = play(&Rig::memory(), &rules, &steps).await;
+            let lua = play(&lua, RedisStore::forget_refusals, &rules, &steps).await;
+            let rust = play(&Rig::memory(), |_| (), &rules, &steps).await;
             for (number, (lua, rust)) in lua.iter().zip(&rust).enumerate() {
                 prop_assert_eq!(lua, rust, "decision {}", number);
             }

@@ -2,6 +2,8 @@
 
 mod conformance;
 mod differential;
+mod fleet;
+mod pages;
 
 use std::time::{Duration, SystemTime};
 

@@ -1,0 +1,135 @@
+//! Passwords, users, TLS, and settings that cannot work.
+
+use std::fs;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use sluicegate::RedisOptions;
+use testkit::{Cluster, Redis, Sentinels, eventually, free_port};
+
+use crate::fleet::*;
+
+/// The permissions that docs/redis.md asks for.
+fn documented_permissions() -> String {
+    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/redis.md"));
+    let manual = manual.unwrap();
+    let (_, rest) = manual.split_once("ACL SETUSER sluicegate on >PASSWORD ").unwrap();
+    rest.lines().next().unwrap().to_owned()
+}
+
+fn add_user(server: &Redis, but: &str) {
+    let permissions = documented_permissions();
+    server.query::<()>(format!("ACL SETUSER app on >hunter2 {permissions} {but}").trim());
+}
+
+fn as_user(url: &str) -> String {
+    url.replace("://", "://app:hunter2@")
+}
+
+#[track_caller]
+fn assert_exact(options: RedisOptions, url: &str) {
+    let fleet = fleet(2, options, url);
+    fleet.iter().for_each(|each| _ = each.check_all(sluicegate::OnFailure::Local, &[0; 30]));
+    assert_eq!(History::verify(&fleet).0[&0].exact, LIMIT);
+}
+
+#[track_caller]
+fn assert_rejected(options: RedisOptions, url: &str, cause: &str) {
+    let message = Instance::try_start(options, url).err().expect("an error").to_string();
+    assert!(message.contains(cause) && !message.contains("hunter"), "{message}");
+}
+
+#[test]
+fn a_password_and_a_database() {
+    let redis = Redis::with_config("requirepass hunter2");
+    let url = |login: &str, path: &str| redis.url().replace("://", &format!("://{login}")) + path;
+    assert_exact(patient(), &url(":hunter2@", "/3"));
+    assert_rejected(patient(), &url(":hunter3@", ""), "WRONGPASS");
+    assert_rejected(patient(), &url("", ""), "put the password in the URL");
+    assert_rejected(patient(), &url(":hunter2@", "/99"), "DB index");
+}
+
+#[test]
+fn the_documented_permissions_suffice() {
+    let redis = Redis::start();
+    add_user(&redis, "");
+    assert_exact(patient(), &as_user(&redis.url()));
+    assert_eq!(redis.query::<Vec<redis::Value>>("ACL LOG"), []);
+
+    let cluster = Cluster::start(2, 0);
+    cluster.nodes.iter().for_each(|node| add_user(node, ""));
+    assert_exact(patient(), &as_user(&cluster.url()));
+}
+
+#[test]
+fn a_user_without_time_is_limited_on_the_instances_clock() {
+    let redis = Redis::start();
+    add_user(&redis, "-time");
+    assert_exact(patient(), &as_user(&redis.url()));
+}
+
+#[test]
+fn a_missing_permission_is_named_before_anything_is_written() {
+    let redis = Redis::start();
+    add_user(&redis, "-expire");
+    assert_rejected(patient(), &as_user(&redis.url()), "may not run EXPIRE");
+    add_user(&redis, "-evalsha");
+    assert_rejected(patient(), &as_user(&redis.url()), "NOPERM");
+    add_user(&redis, "");
+    assert_rejected(patient().prefix("other"), &as_user(&redis.url()), "NOPERM");
+    assert_eq!(redis.keys(), [""; 0]);
+}
+
+#[test]
+fn the_wrong_kind_of_url_is_named() {
+    let (redis, cluster) = (Redis::start(), Cluster::start(1, 0));
+    assert_rejected(patient(), &cluster.nodes[0].url(), "use redis+cluster://");
+    assert_rejected(patient(), &redis.url().replace("://", "+cluster://"), "cluster support");
+    assert_rejected(patient(), &(redis.url().replace("://", "+sentinel://") + "/main"), "SENTINEL");
+    assert_rejected(patient().prefix("a{b}"), &redis.url(), "braces");
+}
+
+#[test]
+fn sentinels_with_a_password_of_their_own_or_the_primarys() {
+    let servers = Sentinels::start();
+    assert_rejected(patient(), &servers.url().replace("/main", "/other"), "no primary named");
+    add_user(&servers.primary, "");
+    let sentinel = &servers.sentinels[0];
+    sentinel.query::<()>("ACL SETUSER app on >hunter2 +sentinel");
+    sentinel.query::<()>("ACL SETUSER default >other");
+    eventually("it wants a password", || sentinel.try_query::<()>("PING").is_err());
+
+    let url = as_user(&format!("redis+sentinel://127.0.0.1:{}/main", sentinel.port()));
+    assert_exact(patient(), &url);
+    assert_exact(patient(), &format!("{url}/1?sentinel_password=other"));
+}
+
+#[test]
+fn tls_with_a_private_authority() {
+    let folder = tempfile::tempdir().unwrap();
+    let save = |name: &str, pem: String| {
+        fs::write(folder.path().join(name), pem).unwrap();
+        folder.path().join(name)
+    };
+    let [ours, other] = [(); 2].map(|()| {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+    });
+    let key = KeyPair::generate().unwrap();
+    let names = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    let port = free_port();
+    let _redis = Redis::with_config(&format!(
+        "tls-port {port}\ntls-auth-clients no\ntls-cert-file {}\ntls-key-file {}",
+        save("server.pem", names.signed_by(&key, &ours).unwrap().pem()).display(),
+        save("server.key", key.serialize_pem()).display(),
+    ));
+
+    let url = format!("rediss://127.0.0.1:{port}");
+    assert_exact(patient().ca_file(save("ours.pem", ours.pem())), &url);
+    assert_rejected(patient().ca_file(save("other.pem", other.pem())), &url, "certificate");
+    assert_rejected(
+        patient().ca_file(save("empty.pem", String::new())),
+        &url,
+        "no PEM certificate",
+    );
+}

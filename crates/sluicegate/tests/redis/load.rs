@@ -1,0 +1,42 @@
+//! What a load costs the store, in calls.
+
+use sluicegate::{Algorithm, KeyedLimiter, Quota};
+use testkit::Redis;
+
+use crate::fleet::*;
+
+#[test]
+fn three_instances_admit_exactly_the_limit_with_each_algorithm() {
+    let redis = Redis::start();
+    let fleet = fleet(3, patient(), &redis.url());
+    for algorithm in Algorithm::ALL {
+        let quota = Quota::parse(algorithm, "137/year").unwrap();
+        let quota = quota.with_queue(136).unwrap_or(quota);
+        let race = |instance: &Instance| {
+            let limiter = KeyedLimiter::with_store("race", quota, instance.store.clone());
+            let checks: Vec<_> = (0..300).map(|_| limiter.check_async("shared", 1)).collect();
+            let decisions = checks.into_iter().map(|check| instance.runtime.block_on(check));
+            decisions.filter(|decision| decision.allowed()).count()
+        };
+        let passed: usize = std::thread::scope(|scope| {
+            let racers: Vec<_> = fleet.iter().map(|each| scope.spawn(|| race(each))).collect();
+            racers.into_iter().map(|racer| racer.join().unwrap()).sum()
+        });
+        assert_eq!(passed, 137, "{algorithm}");
+    }
+}
+
+#[tokio::test]
+async fn simultaneous_checks_share_script_calls() {
+    let redis = Redis::start();
+    let store = patient().connect(&redis.url()).await.unwrap();
+    let limiter = KeyedLimiter::with_store("test", "5/day".parse().unwrap(), store.clone());
+    // Distinct clients go 256 to a call, and any number of identical requests in one.
+    for (clients, calls) in [(1_024, 4), (1, 5)] {
+        let checks = (0..1_024u64).map(|number| limiter.check_async(number % clients, 1));
+        for check in checks.collect::<Vec<_>>() {
+            assert!(!check.await.degraded());
+        }
+        assert_eq!(store.stats().calls, calls);
+    }
+}

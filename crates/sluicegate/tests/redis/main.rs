@@ -1,0 +1,9 @@
+//! Real Redis servers, and what can go wrong with them. Each test records every decision, and
+//! checks that history against the limit afterwards.
+
+mod access;
+mod cluster;
+mod failover;
+mod fleet;
+mod load;
+mod outage;
