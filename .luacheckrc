@@ -1,0 +1,8 @@
+std = 'lua51'
+max_line_length = 100
+read_globals = {
+  -- From Redis.
+  'redis', 'cmsgpack', 'struct', 'KEYS', 'ARGV',
+  -- From the files that script.rs puts before a script.
+  'read_clock', 'load_pages', 'load_logs',
+}

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Installs the programs that the tests and the benchmark run, if they are missing. What does not
+# come from Debian goes under .tools/. Source this from the repository's root.
+
+tools=$PWD/.tools
+PATH=$tools/bin:$PATH:/usr/sbin
+
+# need_debian PROGRAM[:PACKAGE]...
+need_debian() {
+  local wanted missing=() as_root=()
+  for wanted; do
+    command -v "${wanted%%:*}" >/dev/null || missing+=("${wanted##*:}")
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "Please install: ${missing[*]}" >&2
+    return 1
+  fi
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# need_conda PROGRAM PACKAGE: installs it as .tools/PROGRAM/bin/PROGRAM.
+need_conda() {
+  [[ -x $tools/$1/bin/$1 ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "Please install micromamba, which fetches $2 from conda-forge." >&2
+    return 1
+  fi
+  micromamba create -y -q -p "$tools/$1" -c conda-forge "$2"
+}
