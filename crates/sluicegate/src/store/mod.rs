@@ -22,7 +22,7 @@ pub trait Store: sealed::Backend {}
 impl<S: sealed::Backend> Store for S {}
 
 pub(crate) mod sealed {
-    use super::{Adjustment, Charge, Counter, Family, Verdicts, board::Board};
+    use super::{Adjustment, Charge, Counter, Family, Verdict, Verdicts, board::Board};
     use crate::clock::Clock;
 
     /// Both operations take effect when called, so many can be in flight at once. Dropping the
@@ -39,6 +39,12 @@ pub(crate) mod sealed {
         /// Takes every enforced charge or none. A shadow charge is taken if they are and it fits.
         /// No two charges may name the same counter.
         fn decide(&self, charges: &[Charge]) -> Self::Deciding;
+
+        /// As [`Self::decide`] without a future, in a store that never has to wait. Any other does
+        /// nothing and returns `false`.
+        fn decide_at_once(&self, _charges: &[Charge], _each: impl FnMut(Verdict)) -> bool {
+            false
+        }
 
         /// Stops waiting for the store, and lets the failure policy decide at once.
         fn give_up(deciding: &mut Self::Deciding) -> Verdicts;

@@ -252,6 +252,12 @@ impl Backend for MemoryStore {
         ready(verdicts)
     }
 
+    #[inline(always)]
+    fn decide_at_once(&self, charges: &[Charge], each: impl FnMut(Verdict)) -> bool {
+        self.decide_now(charges, each);
+        true
+    }
+
     fn give_up(deciding: &mut Self::Deciding) -> Verdicts {
         std::mem::replace(deciding, ready(Verdicts::new())).into_inner()
     }
