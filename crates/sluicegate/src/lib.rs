@@ -5,6 +5,8 @@
 mod attributes;
 mod clock;
 mod decision;
+#[cfg(feature = "tower")]
+pub mod http;
 mod keyed;
 mod limiter;
 mod rules;
@@ -15,7 +17,7 @@ pub use attributes::{AttributeError, AttributeSource, Attributes, Name, Problem,
 pub use clock::ManualClock;
 pub use decision::{Decision, Refusal, Standing};
 pub use keyed::{Key, KeyedLimiter};
-pub use limiter::{Ask, BatchError, Checking, Limiter, RuleCounts};
+pub use limiter::{Ask, BatchError, Checking, Limiter, Outcome, Reservation, Reserving, RuleCounts, Settling};
 pub use rules::{Rules, RulesError, Warning};
 pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};

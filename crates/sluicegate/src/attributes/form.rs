@@ -101,7 +101,7 @@ fn fold(text: &[u8], out: &mut Bytes) {
 }
 
 /// Going through upper case unites letters such as `ß` and `ss`, which lower case keeps apart.
-pub(super) fn fold_case(text: &str) -> String {
+pub(crate) fn fold_case(text: &str) -> String {
     let letters = text.nfkc().flat_map(char::to_lowercase);
     letters.flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfkc().collect()
 }

@@ -12,7 +12,9 @@ use std::{
 };
 
 pub use error::{AttributeError, Problem};
-pub(crate) use form::{Form, address};
+pub(crate) use form::Form;
+#[cfg(feature = "tower")]
+pub(crate) use form::{address, fold_case};
 pub(crate) use name::Kind;
 pub use name::Name;
 pub(crate) use values::{Buffer, Bytes, Span, SpanKind};
@@ -76,6 +78,11 @@ impl Attributes {
     /// An attribute's value.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
+    }
+
+    #[cfg(feature = "tower")]
+    pub(crate) fn has(&self, name: &Name) -> bool {
+        self.0.iter().any(|(given, _)| name.is(given))
     }
 }
 

@@ -5,49 +5,89 @@ use std::{
     task::{Context, Poll, Waker, ready},
 };
 
-use super::Edition;
+use smallvec::SmallVec;
+
+use super::{Edition, Reservation, edition::Verdicts};
 use crate::{Decision, Store, rules::Plan};
 
 /// A check that is under way. Dropping it discards the answer, and does not undo the charge.
 #[must_use = "a refused request must not go ahead"]
-pub struct Checking<S: Store>(State<S>);
-
-enum State<S: Store> {
-    Decided(Decision),
-    Waiting(Box<Waiting<S>>),
+pub struct Checking<S: Store> {
+    decision: Decision,
+    reservation: Reservation,
+    waiting: Option<Box<Waiting<S>>>,
 }
+
+/// A check that is under way, and that can be settled afterwards.
+#[derive(Debug)]
+#[must_use = "a refused request must not go ahead"]
+pub struct Reserving<S: Store>(pub(super) Checking<S>);
 
 struct Waiting<S: Store> {
-    edition: Arc<Edition>,
+    edition: Arc<Edition<S>>,
     plan: Plan,
-    deciding: S::Deciding,
+    verdicts: Verdicts,
+    calls: Calls<S>,
 }
+
+/// The store's answers that are still to come, in order.
+type Calls<S> = SmallVec<[<S as crate::store::sealed::Backend>::Deciding; 1]>;
 
 impl<S: Store> Checking<S> {
     /// An answer that is there at once touches no reference count and allocates nothing.
     #[inline]
-    pub(super) fn start(edition: &Arc<Edition>, plan: &mut Plan, store: &S) -> Self {
-        if plan.charges.is_empty() {
-            return Self(State::Decided(edition.conclude(plan, &[])));
-        }
-        let mut deciding = store.decide(&plan.charges);
-        Self(match Pin::new(&mut deciding).poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(verdicts) => State::Decided(edition.conclude(plan, &verdicts)),
-            Poll::Pending => {
-                let (edition, plan) = (edition.clone(), std::mem::take(plan));
-                State::Waiting(Box::new(Waiting { edition, plan, deciding }))
+    pub(super) fn start(edition: &Arc<Edition<S>>, plan: &mut Plan) -> Self {
+        let (mut verdicts, mut calls) = (Verdicts::new(), Calls::<S>::new());
+        plan.for_each_call(|charges| {
+            if !edition.store.decide_at_once(charges, |verdict| verdicts.push(verdict)) {
+                calls.push(edition.store.decide(charges));
             }
-        })
+        });
+        let mut reservation = Reservation::default();
+        if gather::<S>(&mut calls, &mut verdicts, &mut Context::from_waker(Waker::noop()))
+            .is_ready()
+        {
+            let decision = edition.conclude(plan, &mut verdicts, &mut reservation);
+            return Self { decision, reservation, waiting: None };
+        }
+        let (edition, plan) = (edition.clone(), std::mem::take(plan));
+        let waiting = Some(Box::new(Waiting { edition, plan, verdicts, calls }));
+        Self { decision: Decision::default(), reservation, waiting }
     }
 
     /// The decision, if it needs no waiting for. With the memory store it never does.
     #[inline]
     pub fn now(&self) -> Option<Decision> {
-        match self.0 {
-            State::Decided(decision) => Some(decision),
-            State::Waiting(_) => None,
-        }
+        self.waiting.is_none().then_some(self.decision)
     }
+
+    /// Stops waiting for the store, and lets each rule's `on_failure` decide at once.
+    #[inline]
+    pub fn give_up(&mut self) -> Decision {
+        if let Some(mut waiting) = self.waiting.take() {
+            let Waiting { edition, plan, verdicts, calls } = &mut *waiting;
+            verdicts.extend(calls.iter_mut().flat_map(S::give_up));
+            self.decision = edition.conclude(plan, verdicts, &mut self.reservation);
+        }
+        self.decision
+    }
+
+    pub(crate) fn take_reservation(&mut self) -> Reservation {
+        std::mem::take(&mut self.reservation)
+    }
+}
+
+#[inline]
+fn gather<S: Store>(
+    calls: &mut Calls<S>,
+    verdicts: &mut Verdicts,
+    cx: &mut Context<'_>,
+) -> Poll<()> {
+    while let Some(call) = calls.first_mut() {
+        verdicts.extend(ready!(Pin::new(call).poll(cx)));
+        drop(calls.remove(0));
+    }
+    Poll::Ready(())
 }
 
 impl<S: Store> Future for Checking<S> {
@@ -55,15 +95,29 @@ impl<S: Store> Future for Checking<S> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Decision> {
-        let decision = match &mut self.0 {
-            State::Decided(decision) => *decision,
-            State::Waiting(waiting) => {
-                let verdicts = ready!(Pin::new(&mut waiting.deciding).poll(cx));
-                waiting.edition.conclude(&waiting.plan, &verdicts)
-            }
-        };
-        self.0 = State::Decided(decision);
-        Poll::Ready(decision)
+        if let Some(Waiting { calls, verdicts, .. }) = self.waiting.as_deref_mut() {
+            ready!(gather::<S>(calls, verdicts, cx));
+        }
+        // No call is left to give up on.
+        Poll::Ready(self.give_up())
+    }
+}
+
+impl<S: Store> Reserving<S> {
+    /// The outcome, if it needs no waiting for. With the memory store it never does.
+    pub fn now(mut self) -> Result<(Decision, Reservation), Self> {
+        match self.0.now() {
+            Some(decision) => Ok((decision, self.0.take_reservation())),
+            None => Err(self),
+        }
+    }
+}
+
+impl<S: Store> Future for Reserving<S> {
+    type Output = (Decision, Reservation);
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(cx).map(|decision| (decision, self.0.take_reservation()))
     }
 }
 

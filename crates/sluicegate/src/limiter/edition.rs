@@ -1,44 +1,41 @@
-//! The rules in force, with the counts and the log of what they decide.
+//! The rules in force, and what becomes of the store's verdicts under them.
 
-use std::{
-    collections::HashMap,
-    fmt::Display,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+use std::{collections::HashMap, sync::Arc};
+
+use smallvec::SmallVec;
+
+use super::{
+    Reservation,
+    log::{Reason, RefusalLog},
+    reservation::Held,
+    tally::{Event, RuleCounts, Tally},
 };
-
-use super::tally::{Event, RuleCounts, Tally};
 use crate::{
-    Decision, Rules,
-    clock::Clock,
+    Decision, Rules, Store,
     rules::{Line, Plan, Treatment},
     store::Verdict,
 };
 
-/// Refusals logged each second, and as many shadow refusals.
-const LOG_LINES_A_SECOND: u64 = 10;
+/// The verdicts on a plan's charges, followed by those on its attempts.
+pub(super) type Verdicts = SmallVec<[Verdict; 4]>;
 
 #[derive(Debug)]
-pub(crate) struct Edition {
-    pub(crate) rules: Arc<Rules>,
+pub(super) struct Edition<S> {
+    pub(super) rules: Arc<Rules>,
+    pub(super) store: Arc<S>,
     /// One for each rule, handed on by name from edition to edition.
     tallies: Vec<Arc<Tally>>,
-    clock: Clock,
-    refusals: LogCap,
-    shadow_refusals: LogCap,
+    log: RefusalLog,
 }
 
-impl Edition {
-    pub(super) fn new(rules: Rules, clock: Clock, previous: Option<&Self>) -> Self {
+impl<S: Store> Edition<S> {
+    pub(super) fn new(rules: Rules, store: Arc<S>, previous: Option<&Self>) -> Self {
         let kept: HashMap<_, _> =
             previous.iter().flat_map(|old| old.rules.names().zip(&old.tallies)).collect();
         let tally =
             |name| kept.get(name).map_or_else(|| Arc::new(Tally::new()), |&old| old.clone());
         let tallies = rules.names().map(tally).collect();
-        let (refusals, shadow_refusals) = Default::default();
-        Self { rules: Arc::new(rules), tallies, clock, refusals, shadow_refusals }
+        Self { rules: Arc::new(rules), store, tallies, log: RefusalLog::default() }
     }
 
     pub(super) fn counts(&self) -> Vec<RuleCounts> {
@@ -47,68 +44,64 @@ impl Edition {
 
     /// Turns the store's verdicts on a plan into the decision, and records it.
     #[inline]
-    pub(super) fn conclude(&self, plan: &Plan, verdicts: &[Verdict]) -> Decision {
-        let decision = Decision::of(verdicts);
-        let mut verdicts = verdicts.iter();
-        for line in &plan.lines {
+    pub(super) fn conclude(
+        &self,
+        plan: &mut Plan,
+        verdicts: &mut [Verdict],
+        reservation: &mut Reservation,
+    ) -> Decision {
+        let (verdicts, attempts) = verdicts.split_at_mut(plan.charges.len().min(verdicts.len()));
+        let decision = match plan.has_bans() {
+            true => self.decide_with_bans(plan, verdicts, attempts),
+            false => Decision::of(verdicts),
+        };
+        let mut charged = verdicts.iter();
+        for (position, line) in plan.lines.iter().enumerate() {
             let tally = &self.tallies[line.rule];
             if line.key_missing {
                 tally.count(Event::MissingKey);
             }
-            let verdict = match line.treatment {
-                Treatment::Charged => verdicts.next(),
-                Treatment::Unlimited => None,
-                Treatment::Unidentified => continue,
-                Treatment::Unreadable => {
-                    self.refused(plan, line, true, || "an attribute is repeated or malformed");
-                    continue;
+            let charged = if line.treatment == Treatment::Charged { charged.next() } else { None };
+            match (line.treatment, charged) {
+                _ if plan.bans_line(position) => self.refused(plan, line, Reason::Banned),
+                (Treatment::Unidentified, _) => {}
+                (Treatment::Unreadable, _) => self.refused(plan, line, Reason::Unreadable),
+                (_, Some(verdict)) if !verdict.fits() => {
+                    self.refused(plan, line, Reason::Verdict(verdict));
                 }
-            };
-            match verdict.map(|verdict| (verdict.shadow, Verdict { shadow: false, ..*verdict })) {
-                Some((shadow, enforced)) if enforced.refuses() => {
-                    let reason = || Decision::of(&[enforced]).refusal().map(|why| why.to_string());
-                    self.refused(plan, line, shadow, || reason().unwrap_or_default());
-                }
-                _ if decision.allowed() => tally.count(Event::Allowed),
-                _ => {}
+                _ if !decision.allowed() => {}
+                _ => tally.count(Event::Allowed),
+            }
+            if let Some(verdict) = charged.filter(|_| line.held && decision.allowed()) {
+                reservation.held.extend(Held::new(&self.rules, line, verdict, plan.cost));
             }
         }
         decision
     }
 
+    /// A request that sets off a ban is refused too, so what it was charged goes back.
     #[inline(never)]
-    fn refused<R: Display>(&self, plan: &Plan, line: &Line, shadow: bool, reason: impl Fn() -> R) {
-        let (event, cap, message) = match shadow {
-            false => (Event::Denied, &self.refusals, "refused"),
-            true => (Event::ShadowDenied, &self.shadow_refusals, "would have refused"),
-        };
-        self.tallies[line.rule].count(event);
-        if tracing::enabled!(target: "sluicegate::refusals", tracing::Level::INFO)
-            && cap.admits(self.clock.now() / 1_000_000)
-        {
-            let client = plan.client(line, &self.rules);
-            tracing::info!(
-                target: "sluicegate::refusals",
-                rule = client.rule.name,
-                rules_version = self.rules.version(),
-                %client,
-                reason = %reason(),
-                "{message}"
-            );
+    fn decide_with_bans(
+        &self,
+        plan: &mut Plan,
+        verdicts: &mut [Verdict],
+        attempts: &[Verdict],
+    ) -> Decision {
+        plan.impose_bans(attempts, &*self.store);
+        if plan.ban_verdicts().any(Verdict::refuses) {
+            let refunds = verdicts.iter_mut().filter_map(Verdict::take_back);
+            refunds.for_each(|refund| drop(self.store.adjust(refund)));
         }
+        let mut decision = Decision::of(verdicts);
+        plan.ban_verdicts().for_each(|verdict| decision.include(verdict));
+        decision
     }
-}
 
-/// The current second times 256, plus the lines logged in it. A flood only reads this.
-#[derive(Debug, Default)]
-struct LogCap(AtomicU64);
-
-impl LogCap {
-    fn admits(&self, second: u64) -> bool {
-        let next = |state: u64| match (state >> 8, state & 0xff) {
-            (then, _) if then != second => Some(second << 8 | 1),
-            (_, lines) => (lines < LOG_LINES_A_SECOND).then_some(state + 1),
-        };
-        self.0.try_update(Relaxed, Relaxed, next).is_ok()
+    #[inline(never)]
+    fn refused(&self, plan: &Plan, line: &Line, reason: Reason<'_>) {
+        let client = plan.client(line, &self.rules);
+        let event = if client.rule.is_shadow() { Event::ShadowDenied } else { Event::Denied };
+        self.tallies[line.rule].count(event);
+        self.log.write(&client, reason, self.store.clock());
     }
 }

@@ -2,21 +2,26 @@
 
 mod checking;
 mod edition;
+mod log;
+mod reservation;
 mod tally;
 
 use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use sluicegate_core::Demand;
-use smallvec::SmallVec;
 
-pub use checking::Checking;
-pub(crate) use edition::Edition;
+pub use checking::{Checking, Reserving};
+use edition::Edition;
+pub use reservation::{Outcome, Reservation, Settling};
 pub use tally::RuleCounts;
 
 use crate::{
-    AttributeError, AttributeSource, Decision, MemoryStore, Rules, Store, clock::micros,
-    rules::Plan, store::sealed::Backend, wait,
+    AttributeError, AttributeSource, Decision, MemoryStore, Rules, Store,
+    clock::micros,
+    rules::{Hold, Plan},
+    store::sealed::Backend,
+    wait,
 };
 
 /// Checks whose cache misses are in flight at once in a batch.
@@ -39,8 +44,8 @@ const LOOKAHEAD: usize = 16;
 /// ```
 #[derive(Debug)]
 pub struct Limiter<S = MemoryStore> {
-    edition: ArcSwap<Edition>,
-    store: S,
+    edition: ArcSwap<Edition<S>>,
+    store: Arc<S>,
 }
 
 /// What a request asks for: a cost, and how long it can be delayed. A number is a cost.
@@ -110,7 +115,7 @@ impl Limiter {
         &self,
         checks: impl IntoIterator<Item = (A, u64)>,
     ) -> Result<Vec<Decision>, BatchError> {
-        self.batch(checks, |edition, plan| self.carry_out(edition, plan))
+        self.batch(checks, Hold::Nothing, |mut checking| checking.give_up())
     }
 
     /// Blocks until the request is charged and any delay has passed. If that cannot happen within
@@ -129,37 +134,28 @@ impl Limiter {
         failure.map_or(Ok(decision), Err)
     }
 
+    /// The memory store has always answered already, so there is nothing to give up.
     fn decide(
         &self,
         request: &dyn AttributeSource,
         demand: Demand,
     ) -> Result<Decision, AttributeError> {
-        let (edition, mut plan) = (self.edition.load(), Plan::default());
-        plan.make(&edition.rules, request, demand, &self.store)?;
-        Ok(self.carry_out(&edition, &plan))
-    }
-
-    #[inline]
-    fn carry_out(&self, edition: &Edition, plan: &Plan) -> Decision {
-        let mut verdicts = SmallVec::<[_; 4]>::new();
-        if !plan.charges.is_empty() {
-            self.store.decide_now(&plan.charges, |verdict| verdicts.push(verdict));
-        }
-        edition.conclude(plan, &verdicts)
+        self.start(request, Ask(demand), Hold::Nothing).map(|mut checking| checking.give_up())
     }
 }
 
 impl<S: Store> Limiter<S> {
     /// A limiter with its counters in `store`.
     pub fn with_store(rules: Rules, store: S) -> Self {
-        let edition = Edition::new(rules, store.clock().clone(), None);
+        let store = Arc::new(store);
+        let edition = Edition::new(rules, store.clone(), None);
         Self { edition: ArcSwap::from_pointee(edition), store }
     }
 
     /// Puts other rules in force. What clients have used stays used, under every rule that keeps
     /// its name, algorithm and period.
     pub fn reload(&self, rules: Rules) {
-        let edition = Edition::new(rules, self.store.clock().clone(), Some(&self.edition.load()));
+        let edition = Edition::new(rules, self.store.clone(), Some(&self.edition.load()));
         self.edition.store(Arc::new(edition));
     }
 
@@ -188,9 +184,44 @@ impl<S: Store> Limiter<S> {
         request: impl AttributeSource,
         ask: impl Into<Ask>,
     ) -> Result<Checking<S>, AttributeError> {
-        let (edition, mut plan) = (self.edition.load(), Plan::default());
-        plan.make(&edition.rules, &request, ask.into().0, &self.store)?;
-        Ok(Checking::start(&edition, &mut plan, &self.store))
+        self.start(&request, ask.into(), Hold::Nothing)
+    }
+
+    /// As [`check_async`](Self::check_async), for a request whose real cost is known only
+    /// afterwards. Ask for an estimate, and [`settle`](Self::settle) the reservation.
+    ///
+    /// ```
+    /// use sluicegate::{Limiter, Outcome, Rules};
+    ///
+    /// # tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
+    /// let limiter = Limiter::new(Rules::parse(
+    ///     "rules: [{ name: tokens, key: user, limit: 1000/day, cost: tokens }]",
+    /// )?);
+    /// let (decision, reservation) = limiter.reserve([("user", 7), ("tokens", 500)], 1)?.await;
+    /// assert_eq!(decision.remaining(), Some(500));
+    ///
+    /// limiter.settle(reservation, Outcome::new().attributes([("tokens", 120)]))?.await;
+    /// assert_eq!(limiter.peek([("user", 7)])?.remaining(), Some(880));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn reserve(
+        &self,
+        request: impl AttributeSource,
+        ask: impl Into<Ask>,
+    ) -> Result<Reserving<S>, AttributeError> {
+        self.start(&request, ask.into(), Hold::Everything).map(Reserving)
+    }
+
+    /// Gives back what was reserved and not used, or takes what was used beyond it, into debt if
+    /// need be. After an error the charge stands.
+    pub fn settle(
+        &self,
+        reservation: Reservation,
+        outcome: Outcome<impl AttributeSource>,
+    ) -> Result<Settling<S>, AttributeError> {
+        let adjustments = reservation.adjustments(&self.edition.load().rules, &outcome)?;
+        Ok(Settling::start(&*self.store, adjustments))
     }
 
     /// As [`check_batch`](Limiter::check_batch), on any store.
@@ -198,7 +229,15 @@ impl<S: Store> Limiter<S> {
         &self,
         checks: impl IntoIterator<Item = (A, impl Into<Ask>)>,
     ) -> Result<Vec<Checking<S>>, BatchError> {
-        self.batch(checks, |edition, plan| Checking::start(edition, plan, &self.store))
+        self.batch(checks, Hold::Nothing, |checking| checking)
+    }
+
+    /// As [`check_batch_async`](Self::check_batch_async), with a reservation for each check.
+    pub fn reserve_batch<A: AttributeSource>(
+        &self,
+        checks: impl IntoIterator<Item = (A, impl Into<Ask>)>,
+    ) -> Result<Vec<Reserving<S>>, BatchError> {
+        self.batch(checks, Hold::Everything, Reserving)
     }
 
     /// As [`wait`](Limiter::wait), on any store and a Tokio runtime.
@@ -219,24 +258,58 @@ impl<S: Store> Limiter<S> {
         failure.map_or(Ok(decision), Err)
     }
 
+    #[inline]
+    fn start(
+        &self,
+        request: &dyn AttributeSource,
+        ask: Ask,
+        hold: Hold,
+    ) -> Result<Checking<S>, AttributeError> {
+        let (edition, mut plan) = (self.edition.load(), Plan::default());
+        plan.make(&edition.rules, request, ask.0, hold, &*self.store)?;
+        Ok(Checking::start(&edition, &mut plan))
+    }
+
+    /// Starts a check only if `request` proves to have had all that the rules asked of it.
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn start_if(
+        &self,
+        request: &dyn AttributeSource,
+        ask: Ask,
+        hold: Hold,
+        was_complete: impl FnOnce() -> bool,
+    ) -> Option<Result<Checking<S>, AttributeError>> {
+        let (edition, mut plan) = (self.edition.load(), Plan::default());
+        let made = plan.make(&edition.rules, request, ask.0, hold, &*self.store);
+        was_complete().then(|| made.map(|()| Checking::start(&edition, &mut plan)))
+    }
+
+    #[cfg(feature = "tower")]
+    pub(crate) fn max_body(&self) -> usize {
+        self.edition.load().rules.max_body()
+    }
+
     /// Plans every check before it starts any, so that a bad one leaves the whole batch uncharged.
     fn batch<A: AttributeSource, T>(
         &self,
         checks: impl IntoIterator<Item = (A, impl Into<Ask>)>,
-        mut start: impl FnMut(&Arc<Edition>, &mut Plan) -> T,
+        hold: Hold,
+        finish: impl Fn(Checking<S>) -> T,
     ) -> Result<Vec<T>, BatchError> {
         let (edition, checks) = (self.edition.load(), checks.into_iter());
         let mut plans = Vec::with_capacity(checks.size_hint().0);
         for (index, (request, ask)) in checks.enumerate() {
             plans.push(Plan::default());
-            let made = plans[index].make(&edition.rules, &request, ask.into().0, &self.store);
+            let made =
+                plans[index].make(&edition.rules, &request, ask.into().0, hold, &*self.store);
             made.map_err(|error| BatchError { index, error })?;
         }
         let mut started = Vec::with_capacity(plans.len());
         for plans in plans.chunks_mut(LOOKAHEAD) {
             let charges = plans.iter().flat_map(|plan| &plan.charges);
             charges.for_each(|charge| self.store.prefetch(&charge.counter));
-            started.extend(plans.iter_mut().map(|plan| start(&edition, plan)));
+            started.extend(plans.iter_mut().map(|plan| finish(Checking::start(&edition, plan))));
         }
         Ok(started)
     }

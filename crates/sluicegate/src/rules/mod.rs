@@ -1,5 +1,6 @@
 //! The rules file, compiled: which counters a request is charged to, and how much.
 
+mod ban;
 mod catalog;
 mod error;
 mod facts;
@@ -8,11 +9,14 @@ mod matching;
 mod plan;
 mod read;
 mod rule;
+mod usage;
 
-use std::{fmt, path::Path, str::FromStr};
+use std::{collections::HashMap, fmt, path::Path, str::FromStr};
 
 pub use error::{RulesError, Warning};
-pub(crate) use plan::{Line, Plan, Treatment};
+pub(crate) use key::Client;
+pub(crate) use plan::{Hold, Line, Plan, Treatment};
+pub(crate) use usage::Usage;
 
 use self::{
     catalog::Catalog,
@@ -35,10 +39,12 @@ use self::{
 /// ```
 pub struct Rules {
     rules: Vec<Rule>,
+    positions: HashMap<&'static str, usize>,
     index: Index,
     unless: Condition,
     catalog: Catalog,
     ipv6_prefix: u8,
+    max_body: usize,
     version: String,
     warnings: Vec<Warning>,
 }
@@ -68,6 +74,11 @@ impl Rules {
     /// A digest of the text, the same on every machine.
     pub fn version(&self) -> &str {
         &self.version
+    }
+
+    /// The longest body, in bytes, that a door reads for `body.FIELD`.
+    pub fn max_body(&self) -> usize {
+        self.max_body
     }
 
     /// Likely mistakes, in the order of the file.

@@ -7,24 +7,28 @@ use smallvec::SmallVec;
 
 use super::{
     Rules,
+    ban::Attempt,
     facts::Facts,
     key::{self, Client, Identity, KeyBytes},
     matching::{Candidates, Effect},
-    rule::{Mode, Rule},
+    rule::{Cost, Mode},
 };
 use crate::{
     Store,
     attributes::{AttributeError, AttributeSource, Buffer},
-    store::Charge,
+    store::{Charge, Verdict},
 };
 
 /// What the rules want for one request. Making a plan changes nothing.
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     /// One for each rule that matched.
-    pub(crate) lines: SmallVec<[Line; 8]>,
+    pub(crate) lines: SmallVec<[Line; 4]>,
     /// One for each line that is [`Treatment::Charged`], in the same order.
     pub(crate) charges: SmallVec<[Charge; 4]>,
+    /// The caller's cost.
+    pub(crate) cost: u64,
+    attempts: Vec<Attempt>,
     keys: KeyBytes,
 }
 
@@ -34,17 +38,32 @@ pub(crate) struct Line {
     pub(crate) rule: usize,
     pub(crate) treatment: Treatment,
     pub(crate) key_missing: bool,
+    /// Its charge goes into the reservation.
+    pub(crate) held: bool,
+    pub(super) cost: Option<Cost>,
+    pub(super) units: u64,
     key: Range<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Treatment {
     Charged,
-    Unlimited,
+    /// It is unlimited, or the client is banned.
+    Uncounted,
     /// There is nothing to count the request by.
     Unidentified,
     /// A shadow rule would have refused the request for a bad attribute.
     Unreadable,
+}
+
+/// Which charges are kept for settling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hold {
+    Nothing,
+    /// Those of rules with `count_if` or `cost_from`.
+    #[cfg(feature = "tower")]
+    ForResponse,
+    Everything,
 }
 
 impl Plan {
@@ -54,8 +73,10 @@ impl Plan {
         rules: &Rules,
         source: &dyn AttributeSource,
         demand: Demand,
+        hold: Hold,
         store: &impl Store,
     ) -> Result<(), AttributeError> {
+        self.cost = demand.cost;
         let mut buffer = Buffer::default();
         let facts = &mut Facts::new(rules, source, &mut buffer);
         if rules.unless.holds(facts, Effect::Exempts)? {
@@ -64,62 +85,113 @@ impl Plan {
         let mut candidates = Candidates::new();
         rules.index.candidates(facts, &mut candidates);
         for &position in &candidates {
-            let position = position as usize;
-            let rule = &rules.rules[position];
-            facts.turn_to(rule);
-            let start = self.keys.len();
-            let (treatment, key_missing) = match self.apply(rules, rule, facts, demand, store) {
-                Ok(Some(applied)) => applied,
-                Ok(None) => continue,
-                Err(_) if rule.mode == Mode::Shadow => (Treatment::Unreadable, false),
-                Err(error) => return Err(error),
+            let (position, rule) = (position as usize, &rules.rules[position as usize]);
+            let held = match hold {
+                Hold::Nothing => false,
+                #[cfg(feature = "tower")]
+                Hold::ForResponse => rule.count_if.is_some() || rule.cost_from.is_some(),
+                Hold::Everything => true,
             };
-            let key = start..self.keys.len();
-            self.lines.push(Line { rule: position, treatment, key_missing, key });
+            let (treatment, key) = (Treatment::Unreadable, self.keys.len()..self.keys.len());
+            let mut line = Line {
+                rule: position,
+                treatment,
+                key_missing: false,
+                held,
+                cost: None,
+                units: 1,
+                key,
+            };
+            match self.apply(rules, &mut line, facts, demand, store) {
+                Ok(false) => {}
+                Err(error) if !rule.is_shadow() => return Err(error),
+                Ok(true) | Err(_) => self.lines.push(line),
+            }
         }
         Ok(())
     }
 
-    /// If the rule applies: how, and whether a part of its key is missing.
+    /// Fills in a rule's line, if the rule applies.
     #[inline]
-    fn apply(
+    fn apply<'a>(
         &mut self,
-        rules: &Rules,
-        rule: &Rule,
-        facts: &mut Facts<'_>,
+        rules: &'a Rules,
+        line: &mut Line,
+        facts: &mut Facts<'a>,
         demand: Demand,
         store: &impl Store,
-    ) -> Result<Option<(Treatment, bool)>, AttributeError> {
+    ) -> Result<bool, AttributeError> {
+        let rule = &rules.rules[line.rule];
+        facts.turn_to(rule);
         if rule.mode == Mode::Off || !rule.covers(facts)? {
-            return Ok(None);
+            return Ok(false);
         }
         let terms = rule.terms_for(facts, |_| {})?;
-        let start = self.keys.len();
         let identity = key::write(rules, rule, facts, &mut self.keys)?;
-        let treatment = match terms.quota() {
-            _ if identity == Identity::Unknown => Treatment::Unidentified,
-            None => Treatment::Unlimited,
-            Some((quota, family)) => {
-                let cost = terms.units(facts)?.saturating_mul(demand.cost);
-                self.charges.push(Charge {
-                    label: rule.name,
-                    counter: store.counter(family, &self.keys[start..]),
-                    quota,
-                    demand: Demand { cost, ..demand },
-                    shadow: rule.mode == Mode::Shadow,
-                    on_failure: rule.on_failure,
-                });
-                Treatment::Charged
-            }
-        };
-        Ok(Some((treatment, identity != Identity::Whole)))
+        (line.key.end, line.key_missing) = (self.keys.len(), identity != Identity::Whole);
+        if identity == Identity::Unknown {
+            line.treatment = Treatment::Unidentified;
+            return Ok(true);
+        }
+        (line.cost, line.units) = (terms.cost, terms.units(facts)?);
+        line.treatment = Treatment::Uncounted;
+
+        let (key, mut limit) = (&self.keys[line.key.clone()], terms.quota());
+        // An override to `unlimited` lifts the ban with the limit.
+        if let Some(ban) =
+            rule.ban.as_ref().filter(|_| limit.is_some() || rule.terms.quota().is_none())
+        {
+            let quota = limit.map(|(quota, _)| quota);
+            let attempt = ban.attempt(rule, self.lines.len(), key, quota, demand.cost > 0, store);
+            limit = limit.filter(|_| attempt.verdict.is_none());
+            self.attempts.push(attempt);
+        }
+        if let Some((quota, family)) = limit {
+            line.treatment = Treatment::Charged;
+            self.charges.push(Charge {
+                label: rule.name,
+                counter: store.counter(family, key),
+                quota,
+                demand: Demand { cost: line.units.saturating_mul(demand.cost), ..demand },
+                shadow: rule.is_shadow(),
+                on_failure: rule.on_failure,
+            });
+        }
+        Ok(true)
     }
 
-    pub(crate) fn key(&self, line: &Line) -> &[u8] {
-        &self.keys[line.key.clone()]
+    /// What to ask the store, each slice all or nothing. For a banned client, that is nothing.
+    #[inline]
+    pub(crate) fn for_each_call(&self, call: impl FnMut(&[Charge])) {
+        if !self.ban_verdicts().any(Verdict::refuses) {
+            let charges = Some(&self.charges[..]).filter(|charges| !charges.is_empty());
+            let attempts = self.attempts.iter().filter_map(|attempt| attempt.charge.as_ref());
+            charges.into_iter().chain(attempts.map(std::slice::from_ref)).for_each(call);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_bans(&self) -> bool {
+        !self.attempts.is_empty()
+    }
+
+    /// Takes the store's verdicts on the attempts.
+    pub(crate) fn impose_bans(&mut self, verdicts: &[Verdict], store: &impl Store) {
+        let counted = self.attempts.iter_mut().filter(|attempt| attempt.charge.is_some());
+        counted.zip(verdicts).for_each(|(attempt, verdict)| attempt.judge(verdict, store));
+    }
+
+    #[inline]
+    pub(crate) fn ban_verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.attempts.iter().filter_map(|attempt| attempt.verdict.as_ref())
+    }
+
+    #[inline]
+    pub(crate) fn bans_line(&self, line: usize) -> bool {
+        self.attempts.iter().any(|attempt| attempt.line == line && attempt.verdict.is_some())
     }
 
     pub(crate) fn client<'a>(&'a self, line: &Line, rules: &'a Rules) -> Client<'a> {
-        Client { rules, rule: &rules.rules[line.rule], key: self.key(line) }
+        Client { rules, rule: &rules.rules[line.rule], key: &self.keys[line.key.clone()] }
     }
 }

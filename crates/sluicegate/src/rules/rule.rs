@@ -3,9 +3,11 @@
 use sluicegate_core::{Algorithm, Quota};
 
 use super::{
+    ban::Ban,
     catalog::AttributeId,
     facts::Facts,
     matching::{Candidates, Condition, Effect, Index, PathPattern},
+    usage::CountIf,
 };
 use crate::{OnFailure, attributes::AttributeError, store::Family};
 
@@ -21,6 +23,9 @@ pub(crate) struct Rule {
     pub(crate) override_index: Index,
     pub(crate) mode: Mode,
     pub(crate) on_failure: OnFailure,
+    pub(crate) count_if: Option<CountIf>,
+    pub(crate) cost_from: Option<AttributeId>,
+    pub(crate) ban: Option<Ban>,
     /// The path patterns of `match`, which are the first `routes`, and then all the others.
     pub(crate) patterns: Vec<PathPattern>,
     pub(crate) routes: usize,
@@ -63,6 +68,11 @@ pub(crate) enum Cost {
 }
 
 impl Rule {
+    #[inline]
+    pub(crate) fn is_shadow(&self) -> bool {
+        self.mode == Mode::Shadow
+    }
+
     /// Whether the request meets `match` and not `unless`.
     #[inline]
     pub(crate) fn covers(&self, facts: &mut Facts<'_>) -> Result<bool, AttributeError> {

@@ -110,19 +110,30 @@ impl Charge {
 }
 
 impl Verdict {
-    #[cfg(feature = "redis")]
-    pub(crate) fn degraded(self) -> Self {
-        Self { degraded: true, ..self }
+    /// Makes it read as if nothing had been charged, and returns the refund that makes it so.
+    pub(crate) fn take_back(&mut self) -> Option<Adjustment> {
+        let Finding::Counted(reading) = &mut self.finding else { return None };
+        let (quota, cost, stamp) = (reading.quota, reading.demand.cost, reading.stamp());
+        std::mem::take(&mut reading.charged).then(|| {
+            reading.state = reading.state.before_charge(&quota, cost);
+            let change = Change::Refund(cost, stamp);
+            Adjustment { counter: self.counter, quota, degraded: self.degraded, change }
+        })
     }
 
     /// Whether this stops the request.
     #[inline]
     pub(crate) fn refuses(&self) -> bool {
-        !self.shadow
-            && match &self.finding {
-                Finding::Counted(reading) => !reading.admitted,
-                Finding::Waived => false,
-                Finding::Unavailable(_) => true,
-            }
+        !self.shadow && !self.fits()
+    }
+
+    /// Whether its own rule lets the request through, or would if it were enforced.
+    #[inline]
+    pub(crate) fn fits(&self) -> bool {
+        match &self.finding {
+            Finding::Counted(reading) => reading.admitted,
+            Finding::Waived => true,
+            Finding::Unavailable(_) => false,
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! From the text of a rules file to [`Rules`], or to an error that points at the mistake.
 
+mod aftermath;
 mod condition;
 mod rule;
 mod terms;
@@ -25,7 +26,7 @@ use super::{
 };
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const FIELDS: &[&str] = &["rules", "unless", "ipv6_prefix"];
+const FIELDS: &[&str] = &["rules", "unless", "ipv6_prefix", "max_body"];
 
 /// What is gathered on the way through a file.
 struct Reader {
@@ -89,10 +90,12 @@ impl Reader {
         let rules = self.list(fields.require("rules", "[{ name: per-ip, limit: 60/min }]")?)?;
         let rules = Rules {
             index: Index::new(rules.iter().map(|rule| &rule.matches), &self.catalog),
+            positions: rules.iter().map(|rule| rule.name).zip(0..).collect(),
             rules,
             unless: unless.unwrap_or_else(Condition::never),
             catalog: self.catalog,
             ipv6_prefix: ipv6_prefix.unwrap_or(64),
+            max_body: fields.read("max_body", size)?.unwrap_or(1 << 20),
             version: format!("{:012x}", self.digest.finish() >> 16),
             warnings: Vec::new(),
         };
@@ -116,6 +119,24 @@ impl Reader {
         };
         items.iter().map(read).collect()
     }
+}
+
+fn size(node: &Node) -> Result<usize, Remark> {
+    let text = node.text()?.trim().to_ascii_lowercase();
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let factor = match unit.trim() {
+        "" | "b" => Some(1),
+        "kb" => Some(1_000),
+        "mb" => Some(1_000_000),
+        "k" | "kib" => Some(1 << 10),
+        "m" | "mib" => Some(1 << 20),
+        _ => None,
+    };
+    let number = text[..text.len() - unit.len()].parse::<usize>().ok();
+    let bytes = number.zip(factor).and_then(|(number, factor)| number.checked_mul(factor));
+    bytes.filter(|bytes| (1..=128 << 20).contains(bytes)).ok_or_else(|| {
+        node.at.remark("expected a size of up to 128MiB").help("for example 64KiB or 4MiB")
+    })
 }
 
 fn read_to_string(path: &Path, most: u64) -> io::Result<String> {

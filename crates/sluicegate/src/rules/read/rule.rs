@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use sluicegate_core::Algorithm;
 
 use super::{
-    Reader, terms,
+    Reader, aftermath, terms,
     yaml::{Fields, Node},
 };
 use crate::{
@@ -37,6 +37,9 @@ pub(super) const FIELDS: &[&str] = &[
     "on_failure",
     "consistency",
     "scope",
+    "ban",
+    "count_if",
+    "cost_from",
 ];
 pub(super) const OVERRIDE_FIELDS: &[&str] = &["match", "limit", "burst", "queue", "cost"];
 
@@ -75,6 +78,9 @@ impl Reader {
             on_failure: fields
                 .read("on_failure", |node| node.choice("failure policy", POLICIES))?
                 .unwrap_or_default(),
+            count_if: fields.read("count_if", aftermath::count_if)?,
+            cost_from: fields.read("cost_from", |node| self.cost_from(node))?,
+            ban: fields.read("ban", |node| aftermath::ban(node, name))?,
             routes: patterns.len(),
             patterns,
         };

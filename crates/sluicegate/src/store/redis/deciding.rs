@@ -15,7 +15,7 @@ use super::{
     job::{Answer, Work},
     layout::Tag,
 };
-use crate::store::{Adjustment, Change, Charge, Charges, Finding, Unavailable, Verdict, Verdicts};
+use crate::store::{Adjustment, Charge, Charges, Finding, Unavailable, Verdict, Verdicts};
 
 /// The verdicts for one request, on their way from Redis.
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation a request")]
@@ -104,23 +104,12 @@ fn decide_in_parts(
         placed.sort_by_key(|&(index, _)| index);
         let mut verdicts: Verdicts = placed.into_iter().map(|(_, verdict)| verdict).collect();
         if verdicts.iter().any(Verdict::refuses) {
-            let refunds = verdicts.iter_mut().filter_map(take_back);
+            let refunds = verdicts.iter_mut().filter_map(Verdict::take_back);
             join_all(refunds.map(|refund| Adjusting::start(&store, refund))).await;
         }
         let _ = caller.send(Answer::Decided(verdicts));
     });
     answer
-}
-
-/// Makes a verdict read as if nothing had been charged, and returns the refund that makes it so.
-fn take_back(verdict: &mut Verdict) -> Option<Adjustment> {
-    let Finding::Counted(reading) = &mut verdict.finding else { return None };
-    let (quota, cost, stamp) = (reading.quota, reading.demand.cost, reading.stamp());
-    std::mem::take(&mut reading.charged).then(|| {
-        reading.state = reading.state.before_charge(&quota, cost);
-        let change = Change::Refund(cost, stamp);
-        Adjustment { counter: verdict.counter, quota, degraded: verdict.degraded, change }
-    })
 }
 
 /// An adjustment on its way to Redis.

@@ -1,0 +1,120 @@
+use std::{net::IpAddr, str::FromStr, sync::Arc};
+
+use http::{HeaderMap, HeaderName, header::FORWARDED};
+use ipnet::IpNet;
+
+use crate::attributes::address;
+
+/// The proxies whose word on a client's address is believed. By default there are none, and the
+/// client is the socket's peer.
+///
+/// ```
+/// use sluicegate::http::TrustedProxies;
+///
+/// let proxies: TrustedProxies = "10.0.0.0/8, 192.0.2.1".parse()?;
+/// let mut headers = http::HeaderMap::new();
+/// headers.insert("x-forwarded-for", "198.51.100.1, 203.0.113.7, 10.0.0.2".parse()?);
+///
+/// // 198.51.100.1 is only what 203.0.113.7 claims.
+/// assert_eq!(proxies.client("10.0.0.1".parse()?, &headers).to_string(), "203.0.113.7");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct TrustedProxies {
+    ranges: Arc<[IpNet]>,
+    hops: usize,
+    header: HeaderName,
+}
+
+/// Text that is neither an address nor a CIDR range.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not an address or a range such as 10.0.0.0/8")]
+pub struct InvalidRange(String);
+
+impl TrustedProxies {
+    /// Believes the proxies in these ranges.
+    pub fn new(ranges: impl IntoIterator<Item = IpNet>) -> Self {
+        let header = HeaderName::from_static("x-forwarded-for");
+        Self { ranges: ranges.into_iter().collect(), hops: 0, header }
+    }
+
+    /// Also believes this many of the nearest proxies, whatever their addresses. The first is the
+    /// socket's peer, so nobody else must be able to connect.
+    #[must_use]
+    pub fn hops(self, hops: usize) -> Self {
+        Self { hops, ..self }
+    }
+
+    /// Reads this header and no other, instead of `X-Forwarded-For`. It is `Forwarded`, or one that
+    /// holds plain addresses, such as `CF-Connecting-IP`.
+    #[must_use]
+    pub fn header(self, header: HeaderName) -> Self {
+        Self { header, ..self }
+    }
+
+    /// Whether the forwarding headers of a socket's peer are believed.
+    pub fn trusts(&self, peer: IpAddr) -> bool {
+        self.trusts_hop(peer.to_canonical(), 0)
+    }
+
+    /// The nearest address that is not a trusted proxy's. Anything beyond it is the client's own
+    /// claim. At an entry that is no address, the proxy that wrote it counts as the client.
+    pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        let mut client = peer.to_canonical();
+        if !self.trusts_hop(client, 0) {
+            return client;
+        }
+        let lines = headers.get_all(&self.header).into_iter().rev();
+        let entries = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
+        for (entry, hop) in entries.filter(|entry| !entry.trim_ascii().is_empty()).zip(1..) {
+            let entry = if self.header == FORWARDED { forwarded_for(entry) } else { Some(entry) };
+            let Some(reported) = entry.and_then(address) else { break };
+            client = reported.to_canonical();
+            if !self.trusts_hop(client, hop) {
+                break;
+            }
+        }
+        client
+    }
+
+    fn trusts_hop(&self, address: IpAddr, hop: usize) -> bool {
+        let within = |range: &IpNet| match (range, address) {
+            (IpNet::V6(range), IpAddr::V4(v4)) if range.addr().to_ipv4_mapped().is_some() => {
+                range.contains(&v4.to_ipv6_mapped())
+            }
+            _ => range.contains(&address),
+        };
+        hop < self.hops || self.ranges.iter().any(within)
+    }
+}
+
+/// Searches from the right, since a proxy may have appended to what the client began.
+fn forwarded_for(element: &[u8]) -> Option<&[u8]> {
+    element.rsplit(|&byte| byte == b';').find_map(|pair| {
+        let (name, value) = pair.trim_ascii().split_at_checked(4)?;
+        let value = if let [b'"', quoted @ .., b'"'] = value { quoted } else { value };
+        name.eq_ignore_ascii_case(b"for=").then_some(value)
+    })
+}
+
+impl Default for TrustedProxies {
+    fn default() -> Self {
+        Self::new([])
+    }
+}
+
+/// Reads addresses and CIDR ranges with commas between them, or `none`.
+impl FromStr for TrustedProxies {
+    type Err = InvalidRange;
+
+    fn from_str(text: &str) -> Result<Self, InvalidRange> {
+        if text.trim().eq_ignore_ascii_case("none") {
+            return Ok(Self::default());
+        }
+        let range = |text: &str| {
+            let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+            range.map_err(|_| InvalidRange(text.to_owned()))
+        };
+        text.split(',').map(str::trim).map(range).collect::<Result<Vec<_>, _>>().map(Self::new)
+    }
+}

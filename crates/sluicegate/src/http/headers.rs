@@ -1,0 +1,235 @@
+//! The headers that tell a client where it stands.
+
+use std::{
+    cell::RefCell,
+    str::FromStr,
+    time::{Duration, SystemTime},
+};
+
+use bytes::{Bytes, BytesMut};
+use http::{
+    HeaderMap, HeaderName, HeaderValue,
+    header::{ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, Entry, RETRY_AFTER},
+};
+use sluicegate_core::MAX_UNITS;
+
+use crate::Decision;
+
+const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
+const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+const LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
+const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
+const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
+const EXPOSED: HeaderValue = HeaderValue::from_static(
+    "retry-after, ratelimit, ratelimit-policy, x-ratelimit-limit, x-ratelimit-remaining, \
+     x-ratelimit-reset",
+);
+
+/// Which quota headers an answer carries. The default is `ietf,x-ratelimit`.
+///
+/// | Name | Headers |
+/// | --- | --- |
+/// | `ietf` | `RateLimit` and `RateLimit-Policy` |
+/// | `x-ratelimit` | `X-RateLimit-Limit`, `-Remaining`, and `-Reset` in seconds from now |
+/// | `x-ratelimit-epoch` | the same, with `-Reset` in seconds since 1970 |
+/// | `none` | only `Retry-After`, which a refusal always carries |
+///
+/// ```
+/// use sluicegate::{KeyedLimiter, http::QuotaHeaders};
+///
+/// let decision = KeyedLimiter::new("60/min".parse()?).check("alice");
+/// let mut headers = http::HeaderMap::new();
+/// "ietf".parse::<QuotaHeaders>()?.write(&decision, &mut headers);
+/// assert_eq!(headers["ratelimit"], r#""default";r=59;t=1"#);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QuotaHeaders {
+    ietf: bool,
+    legacy: Option<Reset>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reset {
+    FromNow,
+    Epoch,
+}
+
+/// A name that [`QuotaHeaders`] does not know.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a set of headers: choose from ietf, x-ratelimit, x-ratelimit-epoch and none")]
+pub struct UnknownHeaders(String);
+
+/// The figures for the headers, which are much smaller to carry than a decision.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Figures {
+    ietf: bool,
+    rule: &'static str,
+    limit: u64,
+    period: Duration,
+    remaining: u64,
+    more_after: u64,
+    reset: Option<u64>,
+}
+
+impl QuotaHeaders {
+    /// Adds the headers for a decision, with `Retry-After` for a refusal that waiting cures.
+    /// Tighter figures that are there already stay.
+    pub fn write(self, decision: &Decision, headers: &mut HeaderMap) {
+        if let Some(figures) = self.figures(decision) {
+            figures.write(headers);
+        }
+        if let Some(wait) = decision.retry_after() {
+            headers.insert(RETRY_AFTER, number(seconds(wait).max(1)));
+        }
+    }
+
+    pub(super) fn figures(self, decision: &Decision) -> Option<Figures> {
+        let standing = decision.standing()?;
+        let reset = self.legacy.map(|reset| match reset {
+            Reset::FromNow => Duration::ZERO,
+            Reset::Epoch => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        });
+        // The draft asks that `Retry-After` be no earlier than `t`.
+        let more_after = standing.more_after().min(decision.retry_after().unwrap_or(Duration::MAX));
+        Some(Figures {
+            ietf: self.ietf,
+            rule: standing.rule(),
+            limit: standing.quota().count(),
+            period: standing.quota().period().duration(),
+            remaining: standing.remaining(),
+            more_after: seconds(more_after),
+            reset: reset.map(|since| seconds(since + standing.reset_after())),
+        })
+    }
+}
+
+impl Figures {
+    pub(super) fn write(&self, headers: &mut HeaderMap) {
+        let _ = headers.try_reserve(5);
+        if self.ietf {
+            // A window is whole seconds, so the quota is stated for the nearest that is.
+            let window = seconds(self.period);
+            let quota = match self.period.subsec_nanos() {
+                0 => self.limit.into(),
+                _ => {
+                    u128::from(self.limit) * u128::from(window) * 1_000_000
+                        / self.period.as_micros()
+                }
+            };
+            let quota = quota.try_into().unwrap_or(MAX_UNITS);
+            self.list(headers, RATELIMIT, [(b";r=", self.remaining), (b";t=", self.more_after)]);
+            self.list(headers, POLICY, [(b";q=", quota), (b";w=", window)]);
+        }
+        if let Some(reset) = self.reset {
+            self.write_legacy(headers, reset);
+        }
+        if headers.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN) {
+            expose(headers);
+        }
+    }
+
+    /// Adds our policy to the upstream's, on one line because nginx reads only the first.
+    fn list(&self, headers: &mut HeaderMap, name: HeaderName, parameters: [(&[u8; 3], u64); 2]) {
+        let item = |out: &mut BytesMut| {
+            out.extend_from_slice(b"\"");
+            // The names of keyed limiters are not checked as those of rules are.
+            let plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+            self.rule
+                .as_bytes()
+                .split(|byte| !plain(byte))
+                .for_each(|part| out.extend_from_slice(part));
+            out.extend_from_slice(b"\"");
+            for (name, number) in parameters {
+                out.extend_from_slice(name);
+                digits(number.min(MAX_UNITS), out);
+            }
+        };
+        match headers.try_entry(name) {
+            Ok(Entry::Vacant(entry)) => drop(entry.insert(value(item))),
+            // An early draft's dictionary has no place for a second policy.
+            Ok(Entry::Occupied(entry)) if entry.get().as_bytes().starts_with(b"limit=") => {}
+            Ok(Entry::Occupied(mut entry)) => {
+                let joined = value(|out| {
+                    for line in entry.iter().filter(|line| !line.is_empty()) {
+                        out.extend_from_slice(line.as_bytes());
+                        out.extend_from_slice(b", ");
+                    }
+                    item(out);
+                });
+                entry.insert(joined);
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn write_legacy(&self, headers: &mut HeaderMap, reset: u64) {
+        match headers.try_entry(REMAINING) {
+            Ok(Entry::Vacant(entry)) => drop(entry.insert(number(self.remaining))),
+            Ok(Entry::Occupied(mut entry)) => {
+                let theirs =
+                    entry.iter().filter_map(|line| line.to_str().ok()?.trim().parse().ok());
+                if { theirs }.any(|remaining: f64| remaining <= self.remaining as f64) {
+                    return;
+                }
+                entry.insert(number(self.remaining));
+            }
+            Err(_) => return,
+        }
+        let _ = headers.try_insert(LIMIT, number(self.limit));
+        let _ = headers.try_insert(RESET, number(reset));
+    }
+}
+
+/// Lets a script from another origin read the quota headers.
+pub(super) fn expose(headers: &mut HeaderMap) {
+    let _ = headers.try_append(ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED);
+}
+
+pub(super) fn seconds(time: Duration) -> u64 {
+    time.as_secs() + u64::from(time.subsec_nanos() > 0)
+}
+
+pub(super) fn number(number: u64) -> HeaderValue {
+    value(|out| digits(number, out))
+}
+
+pub(super) fn digits(number: u64, out: &mut BytesMut) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+fn value(write: impl FnOnce(&mut BytesMut)) -> HeaderValue {
+    HeaderValue::from_maybe_shared(carve(write)).unwrap_or(const { HeaderValue::from_static("") })
+}
+
+/// Cuts what `write` appends from this thread's buffer, so that many answers share an allocation.
+pub(super) fn carve(write: impl FnOnce(&mut BytesMut)) -> Bytes {
+    thread_local!(static BUFFER: RefCell<BytesMut> = RefCell::new(BytesMut::with_capacity(4096)));
+    BUFFER.with_borrow_mut(|buffer| {
+        write(buffer);
+        buffer.split().freeze()
+    })
+}
+
+impl Default for QuotaHeaders {
+    fn default() -> Self {
+        Self { ietf: true, legacy: Some(Reset::FromNow) }
+    }
+}
+
+/// Reads names with commas between them.
+impl FromStr for QuotaHeaders {
+    type Err = UnknownHeaders;
+
+    fn from_str(names: &str) -> Result<Self, UnknownHeaders> {
+        names.split(',').try_fold(Self { ietf: false, legacy: None }, |set, name| {
+            match name.trim().to_ascii_lowercase().as_str() {
+                "ietf" => Ok(Self { ietf: true, ..set }),
+                "x-ratelimit" => Ok(Self { legacy: Some(Reset::FromNow), ..set }),
+                "x-ratelimit-epoch" => Ok(Self { legacy: Some(Reset::Epoch), ..set }),
+                "none" => Ok(set),
+                _ => Err(UnknownHeaders(name.to_owned())),
+            }
+        })
+    }
+}

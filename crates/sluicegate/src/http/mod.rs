@@ -1,0 +1,34 @@
+//! Rate limits for HTTP and gRPC servers, as a [tower] layer.
+//!
+//! ```no_run
+//! use std::net::SocketAddr;
+//!
+//! use axum::{Router, routing::get};
+//! use sluicegate::{Limiter, Rules, http::RateLimitLayer};
+//!
+//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+//! let limiter = Limiter::new(Rules::load("rules.yaml")?);
+//! let app = Router::new().route("/", get(async || "hello")).layer(RateLimitLayer::new(limiter));
+//!
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:3000").await?;
+//! axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! [tower]: https://docs.rs/tower
+
+mod answer;
+mod body;
+mod client_ip;
+mod fields;
+mod future;
+mod headers;
+mod layer;
+mod screening;
+mod view;
+
+pub use body::{RequestBody, ResponseBody};
+pub use client_ip::{InvalidRange, TrustedProxies};
+pub use future::ResponseFuture;
+pub use headers::{QuotaHeaders, UnknownHeaders};
+pub use layer::{NoResponse, RateLimit, RateLimitLayer};
