@@ -110,6 +110,11 @@ impl Charge {
 }
 
 impl Verdict {
+    #[cfg(feature = "redis")]
+    pub(crate) fn degraded(self) -> Self {
+        Self { degraded: true, ..self }
+    }
+
     /// Makes it read as if nothing had been charged, and returns the refund that makes it so.
     pub(crate) fn take_back(&mut self) -> Option<Adjustment> {
         let Finding::Counted(reading) = &mut self.finding else { return None };

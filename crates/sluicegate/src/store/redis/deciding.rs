@@ -15,7 +15,7 @@ use super::{
     job::{Answer, Work},
     layout::Tag,
 };
-use crate::store::{Adjustment, Charge, Charges, Finding, Unavailable, Verdict, Verdicts};
+use crate::store::{Adjustment, Change, Charge, Charges, Finding, Unavailable, Verdict, Verdicts};
 
 /// The verdicts for one request, on their way from Redis.
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation a request")]
