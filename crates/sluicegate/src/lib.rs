@@ -17,8 +17,13 @@ pub use attributes::{AttributeError, AttributeSource, Attributes, Name, Problem,
 pub use clock::ManualClock;
 pub use decision::{Decision, Refusal, Standing};
 pub use keyed::{Key, KeyedLimiter};
-pub use limiter::{Ask, BatchError, Checking, Limiter, Outcome, Reservation, Reserving, RuleCounts, Settling};
-pub use rules::{Rules, RulesError, Warning};
+pub use limiter::{
+    Ask, BatchError, Checking, Limiter, Outcome, ReceiptError, Reservation, Reserving, RuleCounts,
+    Settling,
+};
+pub use rules::{Explanation, Rules, RulesError, Warning};
+#[cfg(feature = "jwt")]
+pub use rules::{Jwks, JwksError};
 pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
 #[cfg(feature = "redis")]

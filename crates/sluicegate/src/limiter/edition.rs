@@ -63,7 +63,7 @@ impl<S: Store> Edition<S> {
             }
             let charged = if line.treatment == Treatment::Charged { charged.next() } else { None };
             match (line.treatment, charged) {
-                _ if plan.bans_line(position) => self.refused(plan, line, Reason::Banned),
+                _ if plan.ban_on(position).is_some() => self.refused(plan, line, Reason::Banned),
                 (Treatment::Unidentified, _) => {}
                 (Treatment::Unreadable, _) => self.refused(plan, line, Reason::Unreadable),
                 (_, Some(verdict)) if !verdict.fits() => {

@@ -2,7 +2,9 @@
 
 mod checking;
 mod edition;
+mod explain;
 mod log;
+mod receipt;
 mod reservation;
 mod tally;
 
@@ -13,6 +15,7 @@ use sluicegate_core::Demand;
 
 pub use checking::{Checking, Reserving};
 use edition::Edition;
+pub use receipt::ReceiptError;
 pub use reservation::{Outcome, Reservation, Settling};
 pub use tally::RuleCounts;
 
@@ -155,6 +158,8 @@ impl<S: Store> Limiter<S> {
     /// Puts other rules in force. What clients have used stays used, under every rule that keeps
     /// its name, algorithm and period.
     pub fn reload(&self, rules: Rules) {
+        #[cfg(feature = "jwt")]
+        rules.succeed(&self.rules());
         let edition = Edition::new(rules, self.store.clone(), Some(&self.edition.load()));
         self.edition.store(Arc::new(edition));
     }
@@ -220,7 +225,8 @@ impl<S: Store> Limiter<S> {
         reservation: Reservation,
         outcome: Outcome<impl AttributeSource>,
     ) -> Result<Settling<S>, AttributeError> {
-        let adjustments = reservation.adjustments(&self.edition.load().rules, &outcome)?;
+        let adjustments =
+            reservation.adjustments(&self.edition.load().rules, &outcome, self.store.clock())?;
         Ok(Settling::start(&*self.store, adjustments))
     }
 

@@ -10,6 +10,7 @@ use sluicegate_core::{Quota, Stamp};
 
 use crate::{
     AttributeError, AttributeSource, Rules, Store,
+    clock::Clock,
     rules::{Line, Usage},
     store::{Adjustment, Change, Counter, Finding, Verdict},
 };
@@ -84,16 +85,22 @@ impl Reservation {
         &self,
         rules: &Rules,
         outcome: &Outcome<impl AttributeSource>,
+        clock: &Clock,
     ) -> Result<Vec<Adjustment>, AttributeError> {
         let mut adjustments = Vec::new();
         for &Held { ref usage, counter, quota, stamp, degraded } in &self.held {
             let charged = usage.charged();
-            let change =
-                match usage.real(rules, outcome.cost, outcome.status, &outcome.attributes)? {
-                    real if real > charged => Change::Add(real - charged),
-                    real if real < charged => Change::Refund(charged - real, stamp),
-                    _ => continue,
-                };
+            let change = match usage.real(
+                rules,
+                outcome.cost,
+                outcome.status,
+                &outcome.attributes,
+                clock,
+            )? {
+                real if real > charged => Change::Add(real - charged),
+                real if real < charged => Change::Refund(charged - real, stamp),
+                _ => continue,
+            };
             adjustments.push(Adjustment { counter, quota, degraded, change });
         }
         Ok(adjustments)

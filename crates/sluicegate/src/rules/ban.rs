@@ -4,7 +4,9 @@
 //! count too. The attempt that finds that counter full posts a notice, which every instance has in
 //! memory a moment later.
 
-use sluicegate_core::{Algorithm, Demand, LogSummary, Micros, Quota, QuotaError, Reading, State};
+use sluicegate_core::{
+    Algorithm, Demand, LogSummary, Micros, Period, Quota, QuotaError, Reading, State,
+};
 
 use super::rule::Rule;
 use crate::{
@@ -18,7 +20,7 @@ const LONGEST_LOG: u64 = 1_000;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ban {
     pub(crate) after: Quota,
-    pub(crate) lasts: Micros,
+    pub(crate) lasts: Period,
     /// The subjects of bans, for the rule enforced and for the rule in shadow.
     notices: [Family; 2],
     attempts: Family,
@@ -39,7 +41,7 @@ pub(crate) struct Attempt {
 }
 
 impl Ban {
-    pub(crate) fn new(rule: &str, after: &str, lasts: Micros) -> Result<Self, QuotaError> {
+    pub(crate) fn new(rule: &str, after: &str, lasts: Period) -> Result<Self, QuotaError> {
         let log = Quota::parse(Algorithm::SlidingLog, after)?;
         let after = match log.count() {
             ..=LONGEST_LOG => log,
@@ -101,10 +103,11 @@ impl Attempt {
         }
         let (board, now, subject) = (store.board(), store.clock().now(), self.shown.counter);
         let until = board.notice(&subject, now).map(|running| running.until).unwrap_or_else(|| {
-            let (until, remembered) = (now + self.ban.lasts, 2 * self.ban.after.period().micros());
+            let (until, remembered) =
+                (now + self.ban.lasts.micros(), 2 * self.ban.after.period().micros());
             board.post(subject, Notice { value: 1, until }, now);
             // The attempts that earned a short ban must not earn another when it ends.
-            if self.ban.lasts < remembered {
+            if self.ban.lasts.micros() < remembered {
                 let pardon = Notice { value: until, until: until + remembered };
                 board.post(self.ban.pardon(subject), pardon, now);
             }

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, ops::Index};
 
+use super::table::Table;
 use crate::attributes::{Form, Kind, Name};
 
 /// An attribute's place in the [`Catalog`].
@@ -18,6 +19,12 @@ pub(crate) struct Attribute {
     pub(crate) expense: Expense,
     /// Its value depends on which rule asks, because it comes from that rule's path pattern.
     pub(crate) per_rule: bool,
+    /// Its values come from a verified token, so the client has not chosen them.
+    pub(crate) signed: bool,
+    /// An HTTP client can give it any value.
+    pub(crate) invented: bool,
+    /// It is no credential, so a log may show it.
+    pub(crate) public: bool,
 }
 
 #[derive(Debug)]
@@ -25,11 +32,25 @@ pub(crate) enum Origin {
     Given(Name, Form),
     Route,
     Param,
+    #[cfg(feature = "jwt")]
+    Claim,
+    Derived(Box<Derivation>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Derivation {
+    /// The first of these that is present.
+    pub(crate) from: Vec<AttributeId>,
+    pub(crate) table: Option<Table>,
+    pub(crate) default: Option<Box<str>>,
+    /// How the default is spelt.
+    pub(crate) form: Form,
 }
 
 /// Cheap attributes are tested first, so that dear ones are read only where they matter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Default)]
 pub(crate) enum Expense {
+    #[default]
     Slight,
     Signature,
     Body,
@@ -67,6 +88,14 @@ impl Catalog {
         self.ids.get(name).copied()
     }
 
+    /// Each `jwt.CLAIM`, with the claim's name.
+    #[cfg(feature = "jwt")]
+    pub(crate) fn claims(&self) -> Vec<(AttributeId, String)> {
+        let names = self.attributes.iter().map(|attribute| &attribute.name).zip(0..);
+        let claims = names.filter(|(name, _)| name.kind() == Kind::Jwt);
+        claims.map(|(name, id)| (AttributeId(id), name.field().to_owned())).collect()
+    }
+
     pub(crate) fn add(&mut self, attribute: Attribute) -> AttributeId {
         let id = AttributeId(self.attributes.len() as u32);
         self.ids.insert(attribute.name.to_string(), id);
@@ -86,8 +115,22 @@ impl Index<AttributeId> for Catalog {
 
 impl Attribute {
     fn given(name: Name, form: Form) -> Self {
-        let origins = vec![Origin::Given(name.clone(), form.clone())];
-        Self { name, origins, forms: vec![form], expense: Expense::Slight, per_rule: false }
+        use Kind::{Body, Cookie, Header, Jwt, Param, Path, Query, Route};
+        let kind = name.kind();
+        Self {
+            origins: vec![Origin::Given(name.clone(), form.clone())],
+            forms: vec![form],
+            expense: match kind {
+                Body => Expense::Body,
+                Jwt => Expense::Signature,
+                _ => Expense::Slight,
+            },
+            per_rule: matches!(kind, Route | Param),
+            signed: kind == Jwt,
+            invented: matches!(kind, Header | Query | Cookie | Body | Param | Path),
+            public: is_public(&name),
+            name,
+        }
     }
 
     /// What a caller gives under the name itself comes first, then what the name stands for.
@@ -99,14 +142,28 @@ impl Attribute {
             Kind::Cookie => Some(Origin::Given(Name::new("header.cookie"), Form::Cookie(field))),
             Kind::Route => Some(Origin::Route),
             Kind::Param => Some(Origin::Param),
+            #[cfg(feature = "jwt")]
+            Kind::Jwt => Some(Origin::Claim),
             _ => None,
         });
-        attribute.per_rule = matches!(name.kind(), Kind::Route | Kind::Param);
-        attribute.expense = match name.kind() {
-            Kind::Body => Expense::Body,
-            Kind::Jwt => Expense::Signature,
-            _ => Expense::Slight,
-        };
         attribute
+    }
+
+    pub(crate) fn derivation(&self) -> Option<&Derivation> {
+        match self.origins.last()? {
+            Origin::Derived(derivation) => Some(derivation),
+            _ => None,
+        }
+    }
+}
+
+/// Any header, cookie, parameter or name of the caller's could hold a secret, except for these.
+fn is_public(name: &Name) -> bool {
+    const NAMES: [&str; 9] =
+        ["user", "sub", "tenant", "org", "customer", "team", "project", "plan", "tier"];
+    match name.kind() {
+        Kind::Ip | Kind::Method | Kind::Host | Kind::Route => true,
+        Kind::Jwt => NAMES.contains(&name.field().trim_end_matches("_id")),
+        _ => NAMES.contains(&name.as_str().trim_end_matches("_id")),
     }
 }

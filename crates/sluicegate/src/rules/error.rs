@@ -1,4 +1,7 @@
-use std::{fmt, path::Path};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 /// The most characters of a source line to show on either side of the mistake.
 const CONTEXT: usize = 70;
@@ -6,7 +9,10 @@ const CONTEXT: usize = 70;
 /// Why rules cannot be loaded. It displays the file, line and column, the line itself, and often a
 /// suggestion.
 #[derive(Clone, PartialEq, Eq)]
-pub struct RulesError(Box<Report>);
+pub struct RulesError {
+    report: Box<Report>,
+    pub(super) files: Vec<PathBuf>,
+}
 
 /// A likely mistake in rules that load. It displays as a [`RulesError`] does.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +62,7 @@ impl Remark {
 
     pub(crate) fn into_error(self, file: Option<&Path>, text: &str) -> RulesError {
         let line = self.at.line.checked_sub(1).and_then(|line| text.lines().nth(line));
-        RulesError(Box::new(self.report(file, line)))
+        RulesError { report: Box::new(self.report(file, line)), files: Vec::new() }
     }
 
     pub(crate) fn into_warning(self, file: Option<&Path>, lines: &[&str]) -> Warning {
@@ -88,8 +94,13 @@ fn printable(text: &str) -> impl Iterator<Item = char> {
 impl RulesError {
     /// The line and column of the mistake, counted from 1, if it has a place.
     pub fn position(&self) -> Option<(usize, usize)> {
-        let Place { line, column } = self.0.remark.at;
+        let Place { line, column } = self.report.remark.at;
         (line > 0).then_some((line, column))
+    }
+
+    /// The tables and key files that had been asked for by then. A change to one may cure the error.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 }
 
@@ -112,7 +123,7 @@ impl fmt::Display for Report {
 
 impl fmt::Display for RulesError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.report.fmt(f)
     }
 }
 

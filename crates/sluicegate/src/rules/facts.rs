@@ -6,10 +6,13 @@ use smallvec::SmallVec;
 
 use super::{
     Rules,
-    catalog::{Attribute, AttributeId, Expense, Origin},
+    catalog::{Attribute, AttributeId, Derivation, Expense, Origin},
     rule::Rule,
 };
-use crate::attributes::{AttributeError, AttributeSource, Buffer, Problem, Span, SpanKind, Values};
+use crate::{
+    attributes::{AttributeError, AttributeSource, Buffer, Problem, Span, SpanKind, Values},
+    clock::Clock,
+};
 
 /// An attribute's values, as positions among the buffer's spans.
 pub(crate) type Found = Range<usize>;
@@ -21,6 +24,11 @@ pub(crate) struct Facts<'a> {
     rule: Option<&'a Rule>,
     known: SmallVec<[(AttributeId, Found); 8]>,
     buffer: &'a mut Buffer,
+    #[cfg_attr(not(feature = "jwt"), expect(dead_code, reason = "only tokens have times"))]
+    clock: &'a Clock,
+    /// `Some` once the token has been looked at.
+    #[cfg(feature = "jwt")]
+    claims: Option<Option<std::sync::Arc<super::jwt::Claims>>>,
 }
 
 impl<'a> Facts<'a> {
@@ -28,9 +36,19 @@ impl<'a> Facts<'a> {
     pub(crate) fn new(
         rules: &'a Rules,
         source: &'a dyn AttributeSource,
+        clock: &'a Clock,
         buffer: &'a mut Buffer,
     ) -> Self {
-        Self { rules, source, rule: None, known: SmallVec::new(), buffer }
+        Self {
+            rules,
+            source,
+            rule: None,
+            known: SmallVec::new(),
+            buffer,
+            clock,
+            #[cfg(feature = "jwt")]
+            claims: None,
+        }
     }
 
     #[inline]
@@ -85,20 +103,26 @@ impl<'a> Facts<'a> {
         let attribute = &self.rules.catalog[id];
         let mut found = 0..0;
         for origin in &attribute.origins {
-            found = self.read_from(origin, attribute)?;
+            found = self.read_from(origin, id, attribute)?;
             if !found.is_empty() {
                 break;
             }
         }
         // Asking again for what is absent is cheaper than searching a long list of absences.
-        if !attribute.per_rule && (!found.is_empty() || attribute.expense > Expense::Slight) {
+        let is_cheap = attribute.expense == Expense::Slight && attribute.derivation().is_none();
+        if !(attribute.per_rule || found.is_empty() && is_cheap) {
             self.known.push((id, found.clone()));
         }
         Ok(found)
     }
 
     #[inline]
-    fn read_from(&mut self, origin: &Origin, of: &Attribute) -> Result<Found, AttributeError> {
+    fn read_from(
+        &mut self,
+        origin: &Origin,
+        id: AttributeId,
+        of: &Attribute,
+    ) -> Result<Found, AttributeError> {
         match origin {
             Origin::Given(name, form) => {
                 let first = self.buffer.spans.len();
@@ -109,7 +133,60 @@ impl<'a> Facts<'a> {
             }
             Origin::Route => self.read_pattern(None),
             Origin::Param => self.read_pattern(Some(of.name.field())),
+            #[cfg(feature = "jwt")]
+            Origin::Claim => self.read_claim(id),
+            Origin::Derived(derivation) => self.derive(derivation, id),
         }
+    }
+
+    /// Looks each value of the first source that is present up in the table, if there is one.
+    fn derive(
+        &mut self,
+        derivation: &Derivation,
+        id: AttributeId,
+    ) -> Result<Found, AttributeError> {
+        let Derivation { from, table, default, form } = derivation;
+        let mut present = 0..0;
+        for &source in from {
+            let found = self.all(source)?;
+            if self.buffer.spans[found.clone()].iter().any(|span| span.start < span.end) {
+                present = found;
+                break;
+            }
+        }
+        let first = self.buffer.spans.len();
+        let results = match table {
+            _ if present.is_empty() => SmallVec::from_elem(default.as_deref(), 1),
+            None => return Ok(present),
+            Some(table) => {
+                let spans = self.buffer.spans[present].iter();
+                let look_up =
+                    |span: &Span| table.get(self.bytes(*span), span.kind).or(default.as_deref());
+                spans
+                    .filter(|span| span.kind != SpanKind::SecondReading)
+                    .map(look_up)
+                    .collect::<SmallVec<[_; 2]>>()
+            }
+        };
+        // Beside a value that is in the table, one that is not must not go unnoticed.
+        let is_mixed = results.iter().any(Option::is_some);
+        let mut values = Values::new(form, self.buffer);
+        results.into_iter().for_each(|result| values.push(result.or(is_mixed.then_some(""))));
+        values.finish().map_err(|problem| self.error(id, problem))?;
+        Ok(first..self.buffer.spans.len())
+    }
+
+    #[cfg(feature = "jwt")]
+    fn read_claim(&mut self, claim: AttributeId) -> Result<Found, AttributeError> {
+        if let (None, Some(verifier)) = (&self.claims, &self.rules.jwt) {
+            let (token, now) = (self.one(verifier.from)?, self.clock.now() / 1_000_000);
+            self.claims = Some(token.and_then(|token| verifier.claims(self.bytes(token), now)));
+        }
+        let first = self.buffer.spans.len();
+        for value in self.claims.iter().flatten().flat_map(|claims| claims.values(claim)) {
+            self.buffer.add_text(value.as_bytes());
+        }
+        Ok(first..self.buffer.spans.len())
     }
 
     /// The first of the rule's path patterns that matches, or one of its parameters.

@@ -9,7 +9,10 @@
 //! | 1 | an address | 16 bytes: IPv4 mapped into IPv6, or an IPv6 network's first address |
 //! | 2 | missing | the request's `ip`, in the same 16 bytes |
 
-use std::{fmt, net::Ipv6Addr};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv6Addr},
+};
 
 use siphasher::sip::SipHasher24;
 use smallvec::SmallVec;
@@ -21,7 +24,7 @@ use super::{
     matching::{address_in, network_of},
     rule::Rule,
 };
-use crate::attributes::{AttributeError, Kind, Name, SpanKind};
+use crate::attributes::{AttributeError, SpanKind};
 
 const TEXT: u8 = 0;
 const ADDRESS: u8 = 1;
@@ -92,22 +95,43 @@ impl fmt::Display for Client<'_> {
         let mut rest = self.key;
         for (position, &attribute) in self.rule.key.iter().enumerate() {
             let Some((tag, value)) = take_part(&mut rest) else { break };
-            let name = &self.rules.catalog[attribute].name;
-            write!(f, "{}{name}=", if position > 0 { " " } else { "" })?;
-            let address = || match Ipv6Addr::from(address_in(value)).to_canonical() {
-                address if address.is_ipv4() => address.to_string(),
-                network => format!("{network}/{}", self.rules.ipv6_prefix),
-            };
-            match tag {
-                ADDRESS => f.write_str(&address())?,
-                MISSING => write!(f, "(missing, so ip {})", address())?,
-                _ if is_public(name) => {
-                    write!(f, "{}", value[..value.len().min(100)].escape_ascii())?
-                }
-                _ => write!(f, "#{:08x}", SipHasher24::new().hash(value) as u32)?,
+            let attribute = &self.rules.catalog[attribute];
+            let shown = Shown { value, is_address: tag != TEXT, public: attribute.public };
+            let is_network = shown.address().is_some_and(|address| address.is_ipv6());
+            write!(f, "{}{}=", if position > 0 { " " } else { "" }, attribute.name)?;
+            write!(f, "{}{shown}", if tag == MISSING { "(missing):" } else { "" })?;
+            if is_network {
+                write!(f, "/{}", self.rules.ipv6_prefix)?;
             }
         }
         Ok(())
+    }
+}
+
+/// Displays one value, or its fingerprint.
+pub(super) struct Shown<'a> {
+    pub(super) value: &'a [u8],
+    pub(super) is_address: bool,
+    pub(super) public: bool,
+}
+
+impl Shown<'_> {
+    fn address(&self) -> Option<IpAddr> {
+        self.is_address.then(|| Ipv6Addr::from(address_in(self.value)).to_canonical())
+    }
+}
+
+impl fmt::Display for Shown<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.address() {
+            Some(address) => address.fmt(f),
+            None if self.public => {
+                String::from_utf8_lossy(&self.value[..self.value.len().min(100)])
+                    .escape_debug()
+                    .fmt(f)
+            }
+            None => write!(f, "#{:08x}", SipHasher24::new().hash(self.value) as u32),
+        }
     }
 }
 
@@ -118,15 +142,4 @@ fn take_part<'a>(key: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
         _ => 16,
     };
     Some((tag, key.split_off(..length)?))
-}
-
-/// Any header, cookie, parameter or name of the caller's could hold a secret, except for these.
-fn is_public(name: &Name) -> bool {
-    const PUBLIC: [&str; 8] =
-        ["user", "tenant", "org", "customer", "team", "project", "plan", "tier"];
-    match name.kind() {
-        Kind::Method | Kind::Host | Kind::Route => true,
-        Kind::Jwt => name.field() == "sub",
-        _ => PUBLIC.contains(&name.as_str().trim_end_matches("_id")),
-    }
 }

@@ -3,17 +3,29 @@
 mod ban;
 mod catalog;
 mod error;
+mod explain;
 mod facts;
+#[cfg(feature = "jwt")]
+mod jwt;
 mod key;
 mod matching;
 mod plan;
 mod read;
 mod rule;
+mod table;
 mod usage;
 
-use std::{collections::HashMap, fmt, path::Path, str::FromStr};
+use std::{
+    collections::HashMap,
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 pub use error::{RulesError, Warning};
+pub use explain::Explanation;
+#[cfg(feature = "jwt")]
+pub use jwt::{Jwks, JwksError};
 pub(crate) use key::Client;
 pub(crate) use plan::{Hold, Line, Plan, Treatment};
 pub(crate) use usage::Usage;
@@ -23,6 +35,7 @@ use self::{
     matching::{Condition, Index},
     rule::Rule,
 };
+use crate::{AttributeError, AttributeSource, clock::Clock};
 
 /// A rules file, checked and compiled.
 ///
@@ -45,17 +58,21 @@ pub struct Rules {
     catalog: Catalog,
     ipv6_prefix: u8,
     max_body: usize,
+    #[cfg(feature = "jwt")]
+    jwt: Option<jwt::Verifier>,
+    files: Vec<PathBuf>,
     version: String,
     warnings: Vec<Warning>,
 }
 
 impl Rules {
-    /// Reads a rules file of up to 16 MiB.
+    /// Reads a rules file of up to 16 MiB, and the tables and keys that it names. Their paths are
+    /// relative to the file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, RulesError> {
         read::file(path.as_ref())
     }
 
-    /// Reads the text of a rules file.
+    /// Reads the text of a rules file. Paths in it are relative to the working directory.
     pub fn parse(text: &str) -> Result<Self, RulesError> {
         read::text(text, None)
     }
@@ -71,9 +88,36 @@ impl Rules {
         self.rules.iter().map(|rule| rule.name)
     }
 
-    /// A digest of the text, the same on every machine.
+    /// A digest of the text and its tables, the same on every machine.
     pub fn version(&self) -> &str {
         &self.version
+    }
+
+    /// The tables and key files that were read with the rules. Load again when one changes.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// Which rules apply to a request and why, with the key and quota of each.
+    pub fn explain(&self, request: impl AttributeSource) -> Result<Explanation, AttributeError> {
+        Explanation::new(self, &request, &Clock::new(None))
+    }
+
+    /// The keys that must be fetched, if the rules have a `jwks_url`.
+    #[cfg(feature = "jwt")]
+    pub fn jwks(&self) -> Option<&Jwks> {
+        match &self.jwt.as_ref()?.keys {
+            jwt::Keys::Fetched(jwks) => Some(jwks),
+            jwt::Keys::Fixed(_) => None,
+        }
+    }
+
+    /// Takes over fetched keys, so that a reload leaves no moment without them.
+    #[cfg(feature = "jwt")]
+    pub(crate) fn succeed(&self, previous: &Self) {
+        if let Some((ours, theirs)) = self.jwt.as_ref().zip(previous.jwt.as_ref()) {
+            ours.succeed(theirs);
+        }
     }
 
     /// The longest body, in bytes, that a door reads for `body.FIELD`.

@@ -78,7 +78,7 @@ impl Plan {
     ) -> Result<(), AttributeError> {
         self.cost = demand.cost;
         let mut buffer = Buffer::default();
-        let facts = &mut Facts::new(rules, source, &mut buffer);
+        let facts = &mut Facts::new(rules, source, store.clock(), &mut buffer);
         if rules.unless.holds(facts, Effect::Exempts)? {
             return Ok(());
         }
@@ -187,8 +187,8 @@ impl Plan {
     }
 
     #[inline]
-    pub(crate) fn bans_line(&self, line: usize) -> bool {
-        self.attempts.iter().any(|attempt| attempt.line == line && attempt.verdict.is_some())
+    pub(crate) fn ban_on(&self, line: usize) -> Option<&Verdict> {
+        self.attempts.iter().find(|attempt| attempt.line == line)?.verdict.as_ref()
     }
 
     pub(crate) fn client<'a>(&'a self, line: &Line, rules: &'a Rules) -> Client<'a> {

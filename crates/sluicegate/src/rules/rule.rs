@@ -19,6 +19,7 @@ pub(crate) struct Rule {
     /// In the order of their names, so that the order in the file does not matter.
     pub(crate) key: Vec<AttributeId>,
     pub(crate) terms: Terms,
+    pub(crate) limit_from: Option<LimitTable>,
     pub(crate) overrides: Vec<Override>,
     pub(crate) override_index: Index,
     pub(crate) mode: Mode,
@@ -44,6 +45,13 @@ pub(crate) struct Override {
     pub(crate) matches: Condition,
     pub(crate) effect: Effect,
     pub(crate) terms: Terms,
+}
+
+/// Limits for single customers: the values of an attribute, each read as a limit.
+#[derive(Debug)]
+pub(crate) struct LimitTable {
+    pub(crate) attribute: AttributeId,
+    pub(crate) limits: std::collections::HashMap<Box<[u8]>, Limit, ahash::RandomState>,
 }
 
 /// The fields that an override can set.
@@ -88,7 +96,7 @@ impl Rule {
         facts: &mut Facts<'_>,
         mut taken: impl FnMut(usize),
     ) -> Result<Terms, AttributeError> {
-        if self.overrides.is_empty() {
+        if self.overrides.is_empty() && self.limit_from.is_none() {
             return Ok(self.terms);
         }
         let (mut terms, mut candidates) = (Terms::default(), Candidates::new());
@@ -99,6 +107,10 @@ impl Rule {
                 terms = terms.or(theirs);
                 taken(position as usize);
             }
+        }
+        if let (None, Some(table)) = (terms.limit, &self.limit_from) {
+            let value = facts.one(table.attribute)?;
+            terms.limit = value.and_then(|value| table.limits.get(facts.bytes(value)).copied());
         }
         Ok(terms.or(&self.terms))
     }

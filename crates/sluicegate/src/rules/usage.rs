@@ -1,11 +1,14 @@
 //! What a request really cost under a rule, once its outcome is known.
 
-use std::{borrow::Cow, ops::RangeInclusive};
+use std::{borrow::Cow, fmt, ops::RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Line, Rules, facts::Facts, rule::Cost};
-use crate::attributes::{AttributeError, AttributeSource, Buffer};
+use crate::{
+    attributes::{AttributeError, AttributeSource, Buffer},
+    clock::Clock,
+};
 
 /// The statuses for which a request counts.
 #[derive(Debug)]
@@ -34,6 +37,18 @@ impl CountIf {
     }
 }
 
+impl fmt::Display for CountIf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |range: &RangeInclusive<u16>| match range.len() {
+            1 => range.start().to_string(),
+            _ => format!("{}xx", range.start() / 100),
+        };
+        let excepted = self.except.iter().map(|range| format!("not {}", name(range)));
+        let statuses: Vec<_> = self.among.iter().map(name).chain(excepted).collect();
+        write!(f, "the status is {}", statuses.join(", "))
+    }
+}
+
 impl Usage {
     pub(crate) fn new(rules: &Rules, line: &Line, times: u64) -> Self {
         let units_in = match line.cost {
@@ -53,6 +68,7 @@ impl Usage {
         cost: Option<u64>,
         status: Option<u16>,
         attributes: &dyn AttributeSource,
+        clock: &Clock,
     ) -> Result<u64, AttributeError> {
         let rule = rules.positions.get(&*self.rule).map(|&position| &rules.rules[position]);
         let count_if = rule.and_then(|rule| rule.count_if.as_ref());
@@ -60,7 +76,7 @@ impl Usage {
             return Ok(0);
         }
         let mut buffer = Buffer::default();
-        let mut facts = Facts::new(rules, attributes, &mut buffer);
+        let mut facts = Facts::new(rules, attributes, clock, &mut buffer);
         let mut read = |attribute: Option<_>| attribute.map_or(Ok(None), |id| facts.cost(id));
         if let Some(reported) = read(rule.and_then(|rule| rule.cost_from))? {
             return Ok(reported);

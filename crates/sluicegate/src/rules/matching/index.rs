@@ -145,7 +145,7 @@ fn entries(tests: &[Test], condition: u32, catalog: &Catalog) -> Vec<Entry> {
     });
 
     let mut entries = vec![Entry { condition, needs: BTreeMap::new() }];
-    for &Test { attribute, ref patterns } in tests {
+    for &Test { attribute, ref patterns, .. } in tests {
         let (patterns, expense) = (patterns.to_vec(), catalog[attribute].expense);
         if entries.len().min(patterns.len()) > 1
             && entries.len() * patterns.len() > MOST_COMBINATIONS

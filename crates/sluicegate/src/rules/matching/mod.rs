@@ -22,6 +22,8 @@ pub(crate) struct Condition {
 pub(crate) struct Test {
     pub(crate) attribute: AttributeId,
     pub(crate) patterns: PatternSet,
+    /// The values are a list that an issuer vouches for, such as roles, so any one will do.
+    pub(crate) signed: bool,
 }
 
 /// Which way doubt falls when an attribute has several values. It never falls in the client's
@@ -85,9 +87,9 @@ impl Test {
             let span = facts.span(position);
             self.patterns.matches(facts.bytes(span), span.kind)
         };
-        let passes = match effect {
-            Effect::Restricts => found.any(matches),
-            Effect::Relaxes | Effect::Exempts => !found.is_empty() && found.all(matches),
+        let passes = match effect == Effect::Restricts || self.signed {
+            true => found.any(matches),
+            false => !found.is_empty() && found.all(matches),
         };
         if !passes || effect != Effect::Exempts || self.attribute != AttributeId::PATH {
             return Ok(passes);

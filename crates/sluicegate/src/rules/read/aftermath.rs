@@ -55,10 +55,10 @@ pub(super) fn ban(node: &Node, rule: &str) -> Result<Ban, Remark> {
     let fields = node.fields("a ban", BAN_FIELDS)?;
     let (after, lasts) = (fields.require("after", "500/min")?, fields.require("for", "10min")?);
     let period: Period = lasts.text()?.parse().map_err(|error| lasts.at.remark(error))?;
-    Ban::new(rule, after.text()?, period.micros()).map_err(|error| after.at.remark(error))
+    Ban::new(rule, after.text()?, period).map_err(|error| after.at.remark(error))
 }
 
-impl Reader {
+impl Reader<'_> {
     /// A response header, with or without `header.` before its name.
     pub(super) fn cost_from(&mut self, node: &Node) -> Result<AttributeId, Remark> {
         let text = node.text()?;

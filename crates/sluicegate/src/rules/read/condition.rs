@@ -4,13 +4,13 @@ use super::{Reader, yaml::Node};
 use crate::{
     attributes::{Kind, Name},
     rules::{
-        catalog::AttributeId,
+        catalog::{AttributeId, Derivation},
         error::{Remark, nearest},
         matching::{Condition, Pattern, PatternSet, Test},
     },
 };
 
-impl Reader {
+impl Reader<'_> {
     pub(super) fn attribute(&mut self, node: &Node) -> Result<AttributeId, Remark> {
         let name = name(node)?;
         if self.catalog.find(name.as_str()).is_none() {
@@ -18,6 +18,12 @@ impl Reader {
                 let remark = format_args!("no HTTP request has an attribute `{name}`");
                 node.at.remark(remark).help(format_args!("did you mean `{meant}`?"))
             }));
+            if name.kind() == Kind::Jwt && !self.verifies_tokens {
+                let remark = format_args!("without a `jwt:` section, no HTTP request has `{name}`");
+                self.warnings.push(
+                    node.at.remark(remark).help("add `jwt: { jwks_url: URL, audience: NAME }`"),
+                );
+            }
         }
         Ok(self.catalog.id(name))
     }
@@ -49,7 +55,8 @@ impl Reader {
             if patterns.is_empty() {
                 self.warnings.push(values.at.remark("an empty list matches no request"));
             }
-            tests.push(Test { attribute, patterns: PatternSet::new(patterns) });
+            let signed = self.catalog[attribute].signed;
+            tests.push(Test { attribute, patterns: PatternSet::new(patterns), signed });
         }
         tests.sort_by_key(|test| self.catalog[test.attribute].expense);
         Ok(tests)
@@ -62,6 +69,20 @@ impl Reader {
             self.warnings.push(literal.help("write a parameter in braces: \"/items/{id}\""));
         }
         let attribute = &self.catalog[attribute];
+        if let Some(Derivation { table: Some(table), default, .. }) = attribute.derivation()
+            && !(text.contains('*') || table.yields(text) || default.as_deref() == Some(text))
+        {
+            let results: Vec<_> = table.results().take(12).collect();
+            let unknown = node.at.remark(format_args!(
+                "no row of the table gives `{}` the value `{text}`",
+                attribute.name
+            ));
+            self.warnings.push(if results.is_empty() {
+                unknown
+            } else {
+                unknown.choose_from(text, &results)
+            });
+        }
         let (mut patterns, mut reason) = (Vec::new(), "");
         for form in &attribute.forms {
             match Pattern::parse(text, form) {

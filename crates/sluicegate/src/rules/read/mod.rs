@@ -1,8 +1,13 @@
 //! From the text of a rules file to [`Rules`], or to an error that points at the mistake.
 
+mod advice;
 mod aftermath;
 mod condition;
+mod derived;
+#[cfg(feature = "jwt")]
+mod jwt;
 mod rule;
+mod table;
 mod terms;
 mod yaml;
 
@@ -11,7 +16,7 @@ use std::{
     fs::File,
     hash::Hasher,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use siphasher::sip::SipHasher24;
@@ -26,17 +31,21 @@ use super::{
 };
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const FIELDS: &[&str] = &["rules", "unless", "ipv6_prefix", "max_body"];
+const FIELDS: &[&str] = &["rules", "unless", "attributes", "jwt", "ipv6_prefix", "max_body"];
 
 /// What is gathered on the way through a file.
-struct Reader {
+struct Reader<'a> {
+    /// What the paths in the file are relative to.
+    folder: &'a Path,
+    files: Vec<PathBuf>,
+    verifies_tokens: bool,
     catalog: Catalog,
     warnings: Vec<Remark>,
     digest: SipHasher24,
 }
 
 pub(super) fn file(path: &Path) -> Result<Rules, RulesError> {
-    let source = read_to_string(path, MAX_FILE_BYTES).map_err(|error| {
+    let source = read_at_most(path, MAX_FILE_BYTES).and_then(utf8).map_err(|error| {
         let remark = Place::default().remark(format_args!("cannot read the rules: {error}"));
         remark.into_error(Some(path), "")
     })?;
@@ -64,10 +73,21 @@ pub(super) fn single(limit: &str, key: &str) -> Result<Rules, RulesError> {
 }
 
 fn compile(root: &Node, text: &str, file: Option<&Path>) -> Result<Rules, RulesError> {
-    let mut reader =
-        Reader { catalog: Catalog::new(), warnings: Vec::new(), digest: SipHasher24::new() };
+    let mut reader = Reader {
+        folder: file.and_then(Path::parent).unwrap_or(Path::new("")),
+        files: Vec::new(),
+        verifies_tokens: false,
+        catalog: Catalog::new(),
+        warnings: Vec::new(),
+        digest: SipHasher24::new(),
+    };
     reader.digest.write(text.as_bytes());
-    let (mut rules, mut warnings) = reader.rules(root).map_err(|e| e.into_error(file, text))?;
+    let mut rules = reader.rules(root).map_err(|remark| {
+        let mut error = remark.into_error(file, text);
+        error.files = std::mem::take(&mut reader.files);
+        error
+    })?;
+    let mut warnings = reader.warnings;
     let lines: Vec<&str> = text.lines().collect();
     warnings.sort_by_key(|warning| warning.at);
     warnings.dedup();
@@ -75,8 +95,8 @@ fn compile(root: &Node, text: &str, file: Option<&Path>) -> Result<Rules, RulesE
     Ok(rules)
 }
 
-impl Reader {
-    fn rules(mut self, root: &Node) -> Result<(Rules, Vec<Remark>), Remark> {
+impl Reader<'_> {
+    fn rules(&mut self, root: &Node) -> Result<Rules, Remark> {
         if root.is_nothing() {
             let empty = Place { line: 1, column: 1 }.remark("the rules file is empty");
             return Err(empty.help("to limit nothing, write `rules: []`"));
@@ -86,20 +106,46 @@ impl Reader {
             bits @ 1..=128 => Ok(bits as u8),
             _ => Err(node.at.remark("an IPv6 prefix has 1 to 128 bits")),
         })?;
+        let max_body = fields.read("max_body", size)?;
+        self.verifies_tokens = fields.get("jwt").is_some();
+        if let Some(node) = fields.get("attributes").filter(|node| !node.is_nothing()) {
+            self.derived_attributes(node)?;
+        }
+        #[cfg(feature = "jwt")]
+        let jwt = fields.read("jwt", |node| self.jwt(node))?;
+        #[cfg(not(feature = "jwt"))]
+        if let Some(node) = fields.get("jwt") {
+            return Err(node
+                .at
+                .remark("this program was built without sluicegate's `jwt` feature"));
+        }
         let unless = fields.read("unless", |node| self.exemption(node))?;
         let rules = self.list(fields.require("rules", "[{ name: per-ip, limit: 60/min }]")?)?;
-        let rules = Rules {
+        Ok(Rules {
             index: Index::new(rules.iter().map(|rule| &rule.matches), &self.catalog),
             positions: rules.iter().map(|rule| rule.name).zip(0..).collect(),
             rules,
             unless: unless.unwrap_or_else(Condition::never),
-            catalog: self.catalog,
+            #[cfg(feature = "jwt")]
+            jwt: jwt.map(|jwt| super::jwt::Verifier { wanted: self.catalog.claims(), ..jwt }),
+            catalog: std::mem::replace(&mut self.catalog, Catalog::new()),
+            files: std::mem::take(&mut self.files),
             ipv6_prefix: ipv6_prefix.unwrap_or(64),
-            max_body: fields.read("max_body", size)?.unwrap_or(1 << 20),
+            max_body: max_body.unwrap_or(1 << 20),
             version: format!("{:012x}", self.digest.finish() >> 16),
             warnings: Vec::new(),
-        };
-        Ok((rules, self.warnings))
+        })
+    }
+
+    /// Reads a file that the rules name.
+    fn companion(&mut self, node: &Node, most: u64) -> Result<(PathBuf, Vec<u8>), Remark> {
+        let path = self.folder.join(node.text()?);
+        self.files.push(path.clone());
+        let unreadable =
+            |error| node.at.remark(format_args!("cannot read {}: {error}", path.display()));
+        let bytes = read_at_most(&path, most).map_err(unreadable)?;
+        self.digest.write(&bytes);
+        Ok((path, bytes))
     }
 
     fn list(&mut self, node: &Node) -> Result<Vec<Rule>, Remark> {
@@ -117,7 +163,9 @@ impl Reader {
                     .help(format_args!("the other is on line {line}: rename one of them"))),
             }
         };
-        items.iter().map(read).collect()
+        let rules = items.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        self.advise_on_keys(&rules, items);
+        Ok(rules)
     }
 }
 
@@ -139,11 +187,16 @@ fn size(node: &Node) -> Result<usize, Remark> {
     })
 }
 
-fn read_to_string(path: &Path, most: u64) -> io::Result<String> {
+fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if File::open(path)?.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+    let file = File::open(path)?;
+    if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
         return Err(io::Error::other(too_large(most)));
     }
+    Ok(bytes)
+}
+
+fn utf8(bytes: Vec<u8>) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|&byte| byte == b'\n').count();

@@ -29,6 +29,7 @@ pub(super) const FIELDS: &[&str] = &[
     "key",
     "algorithm",
     "limit",
+    "limit_from",
     "burst",
     "queue",
     "cost",
@@ -48,7 +49,7 @@ const MODES: &[(&str, Mode)] =
 const POLICIES: &[(&str, OnFailure)] =
     &[("local", OnFailure::Local), ("allow", OnFailure::Allow), ("deny", OnFailure::Deny)];
 
-impl Reader {
+impl Reader<'_> {
     pub(super) fn rule(&mut self, node: &Node) -> Result<Rule, Remark> {
         let fields = node.fields("a rule", FIELDS)?;
         let name = name(fields.require("name", "per-ip")?)?;
@@ -72,6 +73,8 @@ impl Reader {
                 .read("key", |node| self.key(node))?
                 .unwrap_or_else(|| vec![AttributeId::IP]),
             terms: self.terms(&fields, name, algorithm)?,
+            limit_from: fields
+                .read("limit_from", |node| self.limit_table(node, name, algorithm))?,
             overrides: Vec::new(),
             override_index: Index::default(),
             mode: fields.read("mode", |node| node.choice("mode", MODES))?.unwrap_or_default(),
@@ -84,15 +87,16 @@ impl Reader {
             routes: patterns.len(),
             patterns,
         };
-        for node in
-            fields.get("overrides").filter(|node| !node.is_nothing()).map_or(&[][..], Node::items)
-        {
+        let overrides =
+            fields.get("overrides").filter(|node| !node.is_nothing()).map_or(&[][..], Node::items);
+        for node in overrides {
             let exception = self.exception(node, &rule, algorithm)?;
             rule.patterns.extend(paths(&exception.matches));
             rule.overrides.push(exception);
         }
         rule.patterns.extend(paths(&rule.unless));
         rule.override_index = Index::new(rule.overrides.iter().map(|o| &o.matches), &self.catalog);
+        self.advise_on_rule(&rule, &fields, overrides);
         Ok(rule)
     }
 

@@ -14,7 +14,7 @@ use crate::{
     store::Family,
 };
 
-impl Reader {
+impl Reader<'_> {
     pub(super) fn terms(
         &mut self,
         fields: &Fields<'_>,

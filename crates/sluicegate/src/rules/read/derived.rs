@@ -1,0 +1,120 @@
+//! The `attributes:` section, and limits that come from its tables.
+
+use sluicegate_core::Algorithm;
+
+use super::{
+    Reader, condition, table, terms,
+    yaml::{Fields, Node},
+};
+use crate::{
+    attributes::{Form, Kind, Name},
+    rules::{
+        catalog::{Attribute, AttributeId, Derivation, Origin},
+        error::Remark,
+        rule::LimitTable,
+        table::Table,
+    },
+};
+
+pub(super) const FIELDS: &[&str] = &["from", "table", "default"];
+const MOST_ATTRIBUTES: usize = 100;
+const MAX_TABLE_BYTES: u64 = 512 << 20;
+
+impl Reader<'_> {
+    pub(super) fn derived_attributes(&mut self, node: &Node) -> Result<(), Remark> {
+        let entries = node.entries("names, such as `tier: { from: user, table: plans.csv }`")?;
+        if entries.len() > MOST_ATTRIBUTES {
+            return Err(node
+                .at
+                .remark(format_args!("at most {MOST_ATTRIBUTES} attributes can be derived")));
+        }
+        for (key, definition) in entries {
+            let name = condition::name(key)?;
+            if name.kind() != Kind::Other {
+                return Err(key
+                    .at
+                    .remark(format_args!("`{name}` is built in"))
+                    .help("choose another name"));
+            }
+            let attribute = self.derived(name, &definition.fields("an attribute", FIELDS)?)?;
+            if self.catalog.find(attribute.name.as_str()).is_some() {
+                let early = key
+                    .at
+                    .remark(format_args!("`{}` is used before it is defined", attribute.name));
+                return Err(early.help("define it above the attributes that come from it"));
+            }
+            self.catalog.add(attribute);
+        }
+        Ok(())
+    }
+
+    fn derived(&mut self, name: Name, fields: &Fields<'_>) -> Result<Attribute, Remark> {
+        let sources = fields.require("from", "header.x-api-key")?;
+        // What a caller gives under the name itself comes first in any case.
+        let is_itself =
+            |node: &Node| node.text() == Ok(name.as_str()) && fields.get("table").is_none();
+        let from = sources.items().iter().filter(|node| !is_itself(node));
+        let from = from.map(|node| self.attribute(node)).collect::<Result<Vec<_>, _>>()?;
+        let mut forms = Vec::new();
+        for form in from.iter().flat_map(|&source| &self.catalog[source].forms) {
+            if !forms.contains(form) {
+                forms.push(form.clone());
+            }
+        }
+        let table = fields.read("table", |node| self.table(node, &name, &forms))?;
+        if table.is_some() || forms.is_empty() {
+            forms = vec![Form::Exact];
+        }
+        let form = if let [only] = &forms[..] { only.clone() } else { Form::Exact };
+        let default = fields.read("default", |node| {
+            let text = node.text()?;
+            let invalid = |problem| node.at.remark(format_args!("the default {problem}"));
+            form.spell(text).map(|_| text.into()).map_err(invalid)
+        })?;
+
+        let sources = || from.iter().map(|&source| &self.catalog[source]);
+        Ok(Attribute {
+            expense: sources().map(|source| source.expense).max().unwrap_or_default(),
+            per_rule: sources().any(|source| source.per_rule),
+            signed: sources().all(|source| source.signed),
+            invented: table.is_none() && sources().any(|source| source.invented),
+            public: table.is_some() || sources().all(|source| source.public),
+            origins: vec![
+                Origin::Given(name.clone(), form.clone()),
+                Origin::Derived(Box::new(Derivation { from, table, default, form })),
+            ],
+            name,
+            forms,
+        })
+    }
+
+    fn table(&mut self, node: &Node, name: &Name, forms: &[Form]) -> Result<Table, Remark> {
+        let (path, csv) = self.companion(node, MAX_TABLE_BYTES)?;
+        let located = |why| node.at.remark(format_args!("in {}, {why}", path.display()));
+        table::parse(&csv, name.as_str(), forms).map_err(located)
+    }
+
+    pub(super) fn limit_table(
+        &mut self,
+        node: &Node,
+        rule: &str,
+        algorithm: Algorithm,
+    ) -> Result<LimitTable, Remark> {
+        let attribute: AttributeId = self.attribute(node)?;
+        let name = &self.catalog[attribute].name;
+        let Some(Derivation { table: Some(table), default, .. }) =
+            self.catalog[attribute].derivation()
+        else {
+            let remark = node.at.remark(format_args!("`{name}` does not come from a table"));
+            return Err(remark
+                .help("define it under `attributes:`, with a table of limits such as 600/min"));
+        };
+        let limit = |text: &str| match terms::limit(text, rule, algorithm) {
+            Ok(limit) => Ok((text.as_bytes().into(), limit)),
+            Err(error) => Err(node.at.remark(format_args!("in the table of `{name}`: {error}"))),
+        };
+        let limits =
+            table.results().chain(default.as_deref()).map(limit).collect::<Result<_, _>>()?;
+        Ok(LimitTable { attribute, limits })
+    }
+}

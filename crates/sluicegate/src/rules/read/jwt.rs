@@ -1,0 +1,120 @@
+//! The `jwt:` section.
+
+use sluicegate_core::Period;
+
+use super::{
+    Reader,
+    yaml::{Fields, Node},
+};
+use crate::{
+    attributes::Name,
+    rules::{
+        catalog::Expense,
+        error::Remark,
+        jwt::{Jwks, KeySet, Keys, Verifier},
+    },
+};
+
+pub(super) const FIELDS: &[&str] = &[
+    "jwks_url",
+    "key_file",
+    "secret_env",
+    "secret_file",
+    "secret",
+    "issuer",
+    "audience",
+    "from",
+    "leeway",
+];
+const KEY_SOURCES: usize = 5;
+const MAX_KEY_BYTES: u64 = 1 << 20;
+
+impl Reader<'_> {
+    /// The claims that are wanted are known only when the whole file has been read.
+    pub(super) fn jwt(&mut self, node: &Node) -> Result<Verifier, Remark> {
+        let fields = node.fields("`jwt`", FIELDS)?;
+        let from = fields.read("from", |node| match self.attribute(node)? {
+            from if self.catalog[from].expense == Expense::Slight
+                && !self.catalog[from].per_rule =>
+            {
+                Ok(from)
+            }
+            _ => Err(node.at.remark("a token comes from a header, a cookie or the query")),
+        })?;
+        let list =
+            |node: &Node| node.items().iter().map(|item| item.text().map(str::to_owned)).collect();
+        let leeway = fields.read("leeway", |node| match node.text()? {
+            "0" | "0s" => Ok(0),
+            text => text
+                .parse()
+                .map(|time: Period| time.duration().as_secs())
+                .map_err(|e| node.at.remark(e)),
+        })?;
+        if fields.get("jwks_url").is_some() && fields.get("audience").is_none() {
+            let open =
+                node.at.remark("without `audience`, tokens issued for other services count too");
+            self.warnings.push(open.help("set `audience` to this service's name at the issuer"));
+        }
+        Ok(Verifier {
+            from: from.unwrap_or_else(|| self.catalog.id(Name::new("header.authorization"))),
+            keys: self.keys(node, &fields)?,
+            issuers: fields.read("issuer", list)?.unwrap_or_default(),
+            audiences: fields.read("audience", list)?.unwrap_or_default(),
+            leeway: leeway.unwrap_or(0),
+            wanted: Vec::new(),
+        })
+    }
+
+    fn keys(&mut self, section: &Node, fields: &Fields<'_>) -> Result<Keys, Remark> {
+        let sources = &FIELDS[..KEY_SOURCES];
+        let given: Vec<_> =
+            sources.iter().filter_map(|&name| Some((name, fields.get(name)?))).collect();
+        let [(source, node)] = given[..] else {
+            return Err(section
+                .at
+                .remark(format_args!("`jwt` needs exactly one of `{}`", sources.join("`, `"))));
+        };
+        let text = node.text()?;
+        let keys = match source {
+            "jwks_url" => return self.jwks(node).map(Keys::Fetched),
+            "key_file" => KeySet::parse(&self.companion(node, MAX_KEY_BYTES)?.1),
+            "secret_file" => {
+                KeySet::secret(self.companion(node, MAX_KEY_BYTES)?.1.trim_ascii_end())
+            }
+            "secret_env" => match std::env::var_os(text) {
+                Some(secret) => KeySet::secret(secret.as_encoded_bytes()),
+                None => {
+                    return Err(node
+                        .at
+                        .remark(format_args!("the environment variable {text} is not set")));
+                }
+            },
+            _ => KeySet::secret(text.as_bytes()),
+        };
+        let unusable = |error| node.at.remark(format_args!("cannot use `{source}`: {error}"));
+        keys.map(|keys| Keys::Fixed(Box::new(keys))).map_err(unusable)
+    }
+
+    fn jwks(&mut self, node: &Node) -> Result<Jwks, Remark> {
+        let url = node.text()?.trim();
+        let on_this_machine = ["localhost", "127.", "[::1]"];
+        match url
+            .split_once("://")
+            .filter(|(_, rest)| !rest.is_empty() && !rest.contains([' ', '@']))
+        {
+            Some(("https", _)) => {}
+            Some(("http", rest)) if on_this_machine.iter().any(|host| rest.starts_with(host)) => {}
+            Some(("http", _)) => {
+                let exposed =
+                    node.at.remark("whoever can alter this plain HTTP traffic can forge tokens");
+                self.warnings.push(exposed.help("use https"));
+            }
+            _ => {
+                return Err(node
+                    .at
+                    .remark("expected a URL such as https://example.com/.well-known/jwks.json"));
+            }
+        }
+        Ok(Jwks::at(url.to_owned()))
+    }
+}

@@ -1,0 +1,170 @@
+//! A table from CSV, as spreadsheets save it. Messages name lines and never keys, which are secret.
+
+use csv::{ByteRecord, Reader, ReaderBuilder, Trim};
+
+use crate::{
+    attributes::Form,
+    rules::{
+        matching::Pattern,
+        table::{RowKey, Table},
+    },
+};
+
+const MOST_ROWS: usize = 5_000_000;
+/// Titles and notes may stand above the header.
+const HEADER_WITHIN: usize = 30;
+
+#[derive(Clone, Copy)]
+struct Layout {
+    delimiter: u8,
+    /// The number of records up to the header, and with it.
+    skip: usize,
+    key: usize,
+    result: usize,
+    width: usize,
+}
+
+/// `column` holds the results. Keys are spelt in each of `forms`.
+pub(super) fn parse(csv: &[u8], column: &str, forms: &[Form]) -> Result<Table, String> {
+    if csv.iter().take(64).any(|&byte| byte == 0) {
+        return Err("this is not CSV in UTF-8: save it as \"CSV UTF-8\"".into());
+    }
+    let layout = Layout::find(csv, column)?;
+    let (mut table, mut record) = (Table::new(), ByteRecord::new());
+    let mut reader = reader(csv, layout.delimiter);
+    for row in 0.. {
+        let start = reader.position().byte() as usize;
+        if !reader.read_byte_record(&mut record).map_err(|error| error.to_string())? {
+            break;
+        }
+        if row >= MOST_ROWS + layout.skip {
+            return Err(format!("it has more than {MOST_ROWS} rows"));
+        }
+        let written = &csv[start..reader.position().byte() as usize];
+        let added = match row {
+            _ if swallows_lines(written) => Err("a quotation mark is never closed".into()),
+            _ if row < layout.skip => Ok(()),
+            _ => layout.add(&record, forms, &mut table),
+        };
+        added.map_err(|why| format!("line {}: {why}", line_at(csv, start)))?;
+    }
+    Ok(table)
+}
+
+fn reader(csv: &[u8], delimiter: u8) -> Reader<&[u8]> {
+    let mut builder = ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).trim(Trim::None).delimiter(delimiter).from_reader(csv)
+}
+
+fn swallows_lines(record: &[u8]) -> bool {
+    memchr::memchr_iter(b'"', record).count() % 2 == 1
+        && memchr::memchr2(b'\n', b'\r', record.trim_ascii()).is_some()
+}
+
+/// The line of the first text at or after `offset`.
+fn line_at(csv: &[u8], offset: usize) -> usize {
+    let before = &csv[..csv.len() - csv[offset..].trim_ascii_start().len()];
+    1 + memchr::memchr_iter(b'\n', before).count().max(memchr::memchr_iter(b'\r', before).count())
+}
+
+/// A cell without the spaces, quotes or `="..."` that may have been put around it.
+fn cell(record: &ByteRecord, column: usize) -> Result<&str, String> {
+    let text = str::from_utf8(record.get(column).unwrap_or_default())
+        .map_err(|_| "the text is not UTF-8: save the file as \"CSV UTF-8\"")?;
+    let text = text.trim_matches(|c: char| {
+        c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}')
+    });
+    let quoted = text.strip_prefix('=').unwrap_or(text).strip_prefix('"');
+    Ok(quoted.and_then(|inner| inner.strip_suffix('"')).unwrap_or(text))
+}
+
+impl Layout {
+    /// The header is the first row with a cell named like the attribute, and another before it.
+    fn find(csv: &[u8], column: &str) -> Result<Self, String> {
+        let plain = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");
+        let (top, wanted) = (&csv[..csv.len().min(1 << 20)], plain(column));
+        let mut found = Vec::new();
+        for delimiter in *b",;\t|" {
+            let records = reader(top, delimiter).into_byte_records().flatten().take(HEADER_WITHIN);
+            found.extend(records.zip(1..).find_map(|(record, skip)| {
+                let names: Vec<_> =
+                    (0..record.len()).map(|at| cell(&record, at).map(plain)).collect();
+                let key = names.iter().position(|name| name.as_deref() != Ok(""))?;
+                let mut results =
+                    (key + 1..names.len()).filter(|&at| names[at].as_ref() == Ok(&wanted));
+                let layout =
+                    Self { delimiter, skip, key, result: results.next()?, width: names.len() };
+                Some((layout, results.next().is_some()))
+            }));
+        }
+        match found.into_iter().min_by_key(|(layout, _)| layout.skip) {
+            Some((layout, false)) => Ok(layout),
+            Some((_, true)) => Err(format!("two columns are named `{column}`")),
+            None => Err(format!(
+                "it needs a header row with a column named `{column}`, after a first column of the \
+                 values to look up"
+            )),
+        }
+    }
+
+    fn add(self, record: &ByteRecord, forms: &[Form], table: &mut Table) -> Result<(), String> {
+        let (key, result) = (cell(record, self.key)?, cell(record, self.result)?);
+        if key.starts_with('#') && record.len() < self.width {
+            return Ok(());
+        }
+        if record.iter().skip(self.width).any(|extra| !extra.trim_ascii().is_empty()) {
+            let delimiter = char::from(self.delimiter);
+            return Err(format!(
+                "more cells than the header has: quote a cell with a {delimiter:?}"
+            ));
+        }
+        if result.is_empty() {
+            let other_delimiter =
+                record.len() == 1 && key.contains([',', ';', '\t']) && !key.contains(' ');
+            return if other_delimiter { Err("not the header's delimiter".into()) } else { Ok(()) };
+        }
+        if key.is_empty() || key.contains(['\n', '\r']) || result.contains(['\n', '\r']) {
+            return Err("the first cell is empty, or a cell holds a line break".into());
+        }
+        if is_rounded_number(key) {
+            return Err(
+                "a spreadsheet has rounded the first cell: format its column as text".into()
+            );
+        }
+        let mut insert = |key: RowKey<'_>| {
+            let conflict = |other| {
+                format!("an earlier row gives `{other}` for the same value, and this `{result}`")
+            };
+            table.insert(key, result).map_err(conflict)
+        };
+        if let Some((_, hex)) =
+            key.split_at_checked(7).filter(|(tag, _)| tag.eq_ignore_ascii_case("sha256:"))
+        {
+            let digest = hex::FromHex::from_hex(hex.trim());
+            return insert(RowKey::Sha256(
+                digest.map_err(|_| "`sha256:` needs 64 hexadecimal digits")?,
+            ));
+        }
+        for form in forms {
+            if *form != Form::Address {
+                insert(RowKey::Text(
+                    &form.spell(key).map_err(|problem| format!("the first cell {problem}"))?,
+                ))?;
+            } else if let Ok([Pattern::Network(first, bits)]) = Pattern::parse(key, form).as_deref()
+            {
+                insert(RowKey::Network(*first, *bits))?;
+            } else if forms.len() == 1 {
+                return Err(
+                    "the first cell is not an address, or a range such as 10.0.0.0/8".into()
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// As in `1.23457E+15`, from which the digits cannot be had back.
+fn is_rounded_number(key: &str) -> bool {
+    let digits = |text: &str| text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b','));
+    key.split_once("E+").is_some_and(|(mantissa, exponent)| digits(mantissa) && digits(exponent))
+}
