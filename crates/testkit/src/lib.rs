@@ -2,16 +2,22 @@
 //!
 //! Everything here panics with the cause when it fails, and stops what it started when dropped.
 
+mod client;
 mod cluster;
 mod process;
+mod proxy;
 mod redis;
 mod relay;
 mod sentinel;
+mod sluicegate;
 
 pub use self::{
+    client::{Answer, get, request},
     cluster::Cluster,
     process::{Process, eventually, free_port},
+    proxy::Proxy,
     redis::Redis,
     relay::Relay,
     sentinel::Sentinels,
+    sluicegate::Sluicegate,
 };
