@@ -1,0 +1,102 @@
+//! `/metrics`. The limiter and the store keep their own counts, and a scrape only reads them.
+
+use std::{fmt, sync::Arc};
+
+use http::{HeaderValue, StatusCode};
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric, text},
+    metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
+    registry::Registry,
+};
+use sluicegate::Limiter;
+
+use crate::{
+    instance::{Freshness, Measured},
+    net::{Reply, problem, reply},
+};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) struct Metrics(Registry);
+
+impl Metrics {
+    pub(super) fn new(limiter: Arc<Limiter<impl Measured>>, freshness: Freshness) -> Self {
+        let mut registry = Registry::with_prefix("sluicegate");
+        registry.register_collector(Box::new(Figures { limiter, freshness }));
+        Self(registry)
+    }
+
+    pub(super) fn page(&self) -> Reply {
+        let mut page = String::new();
+        match text::encode(&mut page, &self.0) {
+            Ok(()) => reply(StatusCode::OK, HeaderValue::from_static(OPEN_METRICS), page),
+            Err(error) => problem(StatusCode::INTERNAL_SERVER_ERROR, error),
+        }
+    }
+}
+
+struct Figures<S> {
+    limiter: Arc<Limiter<S>>,
+    freshness: Freshness,
+}
+
+impl<S: Measured> Collector for Figures<S> {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let mut page = Page(encoder);
+        let rules = self.limiter.counts();
+        let decisions = rules.iter().flat_map(|of| {
+            [("allowed", of.allowed), ("denied", of.denied), ("shadow_denied", of.shadow_denied)]
+                .map(|(outcome, count)| ([("rule", of.rule), ("outcome", outcome)], count))
+        });
+        page.counters("decisions", "Requests that each rule decided.", decisions)?;
+        let missing = rules.iter().map(|of| ([("rule", of.rule)], of.missing_key));
+        page.counters("missing_keys", "Requests that lacked a part of a rule's key.", missing)?;
+        let stale = self.freshness.is_stale().into();
+        page.gauge("rules_stale", "1 while the rules' source holds an error.", stale)?;
+
+        let (memory, redis) = self.limiter.store().measure();
+        page.gauge("keys", "Counters in this instance's memory.", memory.keys as u64)?;
+        page.counter("evictions", "Counters dropped in use, at --max-keys.", memory.evictions)?;
+        let Some(redis) = redis else { return Ok(()) };
+        page.gauge("store_up", "1 while Redis decides for every key.", redis.healthy.into())?;
+        page.gauge("instances", "Instances that share the store.", redis.instances)?;
+        page.counter("store_calls", "Script calls made to Redis.", redis.calls)
+    }
+}
+
+impl<S> fmt::Debug for Figures<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Figures").finish_non_exhaustive()
+    }
+}
+
+struct Page<'a>(DescriptorEncoder<'a>);
+
+impl Page<'_> {
+    fn gauge(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
+        ConstGauge::new(value).encode(self.0.encode_descriptor(
+            name,
+            help,
+            None,
+            MetricType::Gauge,
+        )?)
+    }
+
+    fn counter(&mut self, name: &str, help: &str, count: u64) -> fmt::Result {
+        let metric = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
+        ConstCounter::new(count).encode(metric)
+    }
+
+    fn counters<'a, const LABELS: usize>(
+        &mut self,
+        name: &str,
+        help: &str,
+        mut series: impl Iterator<Item = ([(&'a str, &'a str); LABELS], u64)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
+        series.try_for_each(|(labels, count)| {
+            ConstCounter::new(count).encode(family.encode_family(&labels)?)
+        })
+    }
+}

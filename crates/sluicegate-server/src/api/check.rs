@@ -1,0 +1,63 @@
+//! `/v1/check` and `/v1/check/batch`.
+
+use http::{Request, StatusCode, header::CONTENT_TYPE, request::Parts};
+use hyper::body::Incoming;
+use sluicegate::{Refusal, Store};
+
+use super::{Api, Outcome, bad_request};
+use crate::{
+    json::{self, Batch, Check, MAX_BATCH, Object, write_decision},
+    net::{JSON, Reply, problem, read_body, reply},
+};
+
+const MAX_CHECK_BYTES: usize = 1024 * 1024;
+const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
+/// Room for a decision with a short rule name.
+const DECISION_BYTES: usize = 192;
+
+impl<S: Store> Api<S> {
+    pub(super) async fn check(&self, request: Request<Incoming>) -> Outcome {
+        let (Parts { mut headers, .. }, body) = request.into_parts();
+        let body = read_body(body, MAX_CHECK_BYTES).await?;
+        let checking = {
+            let Object(Check { attributes, cost }) = json::parse(&body).map_err(bad_request)?;
+            self.limiter.check_async(&attributes, cost.0).map_err(bad_request)?
+        };
+        let decision = checking.await;
+        let mut json = Vec::with_capacity(DECISION_BYTES);
+        write_decision(&decision, &mut json);
+        json.push(b'\n');
+
+        // The request's header map has room for the answer's, which saves allocating another.
+        headers.clear();
+        headers.insert(CONTENT_TYPE, JSON);
+        self.headers.write(&decision, &mut headers);
+        let mut reply = Reply::new(json.into());
+        *reply.headers_mut() = headers;
+        *reply.status_mut() = match decision.refusal() {
+            None => StatusCode::OK,
+            Some(Refusal::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            Some(_) => StatusCode::TOO_MANY_REQUESTS,
+        };
+        Ok(reply)
+    }
+
+    /// Every check starts before the first is awaited, so that they reach the store together.
+    pub(super) async fn check_batch(&self, request: Request<Incoming>) -> Outcome {
+        let body = read_body(request.into_body(), MAX_BATCH_BYTES).await?;
+        let Batch(Some(checks)) = json::parse(&body).map_err(bad_request)? else {
+            let why = format!("a batch holds at most {MAX_BATCH} checks");
+            return Err(problem(StatusCode::PAYLOAD_TOO_LARGE, why).into());
+        };
+        let asks = checks.iter().map(|check| (&check.attributes, check.cost.0));
+        let started = self.limiter.check_batch_async(asks).map_err(bad_request)?;
+        let mut json = Vec::with_capacity(DECISION_BYTES * started.len());
+        json.push(b'[');
+        for (index, checking) in started.into_iter().enumerate() {
+            json.extend((index > 0).then_some(b','));
+            write_decision(&checking.await, &mut json);
+        }
+        json.extend_from_slice(b"]\n");
+        Ok(reply(StatusCode::OK, JSON, json))
+    }
+}

@@ -1,0 +1,38 @@
+//! The command line: one file for each subcommand, with its flags.
+
+mod proxy;
+mod replay;
+mod serve;
+mod validate;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// An exact rate limiter, for one process or a fleet
+#[derive(Parser)]
+#[command(name = "sluicegate", version)]
+pub(crate) enum Command {
+    /// Answer "may this request go ahead?" for applications and proxies
+    #[command(after_help = "Example:\n  sluicegate serve --limit 60/min --key user")]
+    Serve(serve::Serve),
+    /// Limit the traffic to an upstream, as a gateway or sidecar
+    #[command(
+        after_help = "Example:\n  sluicegate proxy --limit 60/min --upstream http://127.0.0.1:3000"
+    )]
+    Proxy(proxy::Proxy),
+    /// Check a rules file, and exit with 1 if it has an error
+    Validate(validate::Validate),
+    /// Decide recorded requests at their recorded times
+    Replay(replay::Replay),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<()> {
+        match self {
+            Self::Serve(command) => command.run(),
+            Self::Proxy(command) => command.run(),
+            Self::Validate(command) => command.run(),
+            Self::Replay(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Opening a connection to an upstream.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use hyper::client::conn::{http1, http2};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::ClientConfig;
+use socket2::SockRef;
+use tokio::{net::TcpStream, task::spawn_local};
+use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_util::either::Either;
+
+use super::{
+    body::Upload,
+    upstream::{Target, Upstream},
+};
+use crate::net::{LocalExecutor, MAX_HEADER_BYTES, tls, tune};
+
+/// Room for every stream's window, so that a slow reader does not stall its neighbours.
+const STREAM_WINDOW: u32 = 256 * 1024;
+const CONNECTION_WINDOW: u32 = STREAM_WINDOW * super::pool::STREAMS_PER_CONNECTION as u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Http1,
+    Http2,
+}
+
+#[derive(Clone)]
+pub(super) struct Connector {
+    pub(super) timeout: Duration,
+    /// For each protocol, if any upstream is encrypted.
+    tls: Option<[TlsConnector; 2]>,
+}
+
+impl Connector {
+    pub(super) fn new(
+        upstreams: &[Upstream],
+        ca_file: Option<&Path>,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let offering = |config: ClientConfig| {
+            [tls::ALPN_HTTP1, tls::ALPN_HTTP2].map(|protocol| {
+                let mut config = config.clone();
+                config.alpn_protocols = vec![protocol.into()];
+                Arc::new(config).into()
+            })
+        };
+        let config = upstreams.iter().any(Upstream::is_encrypted).then(|| tls::client(ca_file));
+        Ok(Self { timeout, tls: config.transpose()?.map(offering) })
+    }
+
+    pub(super) async fn http1(&self, target: &Target) -> Result<http1::SendRequest<Upload>> {
+        let stream = self.stream(target, Protocol::Http1).await?;
+        let mut builder = http1::Builder::new();
+        builder.writev(false).max_buf_size(2 * MAX_HEADER_BYTES as usize);
+        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
+        spawn_local(connection.with_upgrades());
+        Ok(sender)
+    }
+
+    pub(super) async fn http2(&self, target: &Target) -> Result<http2::SendRequest<Upload>> {
+        let stream = self.stream(target, Protocol::Http2).await?;
+        let (sender, connection) = http2::Builder::new(LocalExecutor)
+            .timer(TokioTimer::new())
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .handshake(TokioIo::new(stream))
+            .await?;
+        spawn_local(connection);
+        Ok(sender)
+    }
+
+    async fn stream(
+        &self,
+        target: &Target,
+        protocol: Protocol,
+    ) -> Result<Either<TcpStream, Box<TlsStream<TcpStream>>>> {
+        let connecting = async {
+            let tcp = TcpStream::connect(target.address).await?;
+            tune(&SockRef::from(&tcp))?;
+            let Some(tls) = self.tls.as_ref().filter(|_| target.upstream.is_encrypted()) else {
+                return Ok(Either::Left(tcp));
+            };
+            let stream = tls[protocol as usize].connect(target.upstream.name.clone(), tcp).await?;
+            Ok(Either::Right(Box::new(stream)))
+        };
+        tokio::time::timeout(self.timeout, connecting).await.context("it did not answer")?
+    }
+}

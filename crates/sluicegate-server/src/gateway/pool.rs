@@ -1,0 +1,203 @@
+//! One worker's connections to the upstream addresses, which it uses in turn.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Duration,
+};
+
+use hyper::client::conn::{http1, http2};
+use tokio::{
+    sync::{Mutex, watch},
+    task::spawn_local,
+    time::Instant,
+};
+
+use super::{body::Upload, connect::Connector, failure::Failure, upstream::Target};
+
+/// The least that HTTP/2 recommends a server to allow.
+pub(super) const STREAMS_PER_CONNECTION: usize = 100;
+/// An address that could not be reached is passed over for this long.
+const BENCHED_FOR: Duration = Duration::from_secs(5);
+/// Connections that go unused from one sweep to the next are closed.
+const SWEEP_EVERY: Duration = Duration::from_secs(25);
+
+pub(super) struct Pool {
+    pub(super) connector: Connector,
+    endpoints: RefCell<Vec<Rc<Endpoint>>>,
+    turn: Cell<usize>,
+}
+
+/// One address and the connections to it.
+pub(super) struct Endpoint {
+    pub(super) target: Target,
+    /// The most recently used is last.
+    idle: RefCell<Vec<http1::SendRequest<Upload>>>,
+    /// How many of those have not been used since the last sweep.
+    untouched: Cell<usize>,
+    multiplexed: RefCell<Vec<Rc<Multiplexed>>>,
+    /// Simultaneous requests wait here, and then share the first one's HTTP/2 connection.
+    connecting: Mutex<()>,
+    benched_until: Cell<Option<Instant>>,
+}
+
+/// An HTTP/2 connection. Each of its streams holds a reference, and so does its endpoint.
+pub(super) struct Multiplexed(pub(super) http2::SendRequest<Upload>);
+
+impl Pool {
+    pub(super) fn start(
+        connector: Connector,
+        mut targets: watch::Receiver<Vec<Target>>,
+    ) -> Rc<Self> {
+        let pool = Rc::new(Self { connector, endpoints: RefCell::default(), turn: Cell::new(0) });
+        pool.retarget(&targets.borrow_and_update());
+        let kept = pool.clone();
+        spawn_local(async move {
+            let mut sweeps = tokio::time::interval(SWEEP_EVERY);
+            loop {
+                tokio::select! {
+                    Ok(()) = targets.changed() => kept.retarget(&targets.borrow_and_update()),
+                    _ = sweeps.tick() => kept.endpoints.borrow().iter().for_each(|e| e.sweep()),
+                }
+            }
+        });
+        pool
+    }
+
+    /// Requests in flight finish on the addresses that have gone.
+    fn retarget(&self, targets: &[Target]) {
+        self.endpoints.replace_with(|known| {
+            let endpoint = |target: &Target| {
+                let kept = known.iter().find(|endpoint| endpoint.target == *target);
+                kept.cloned().unwrap_or_else(|| Rc::new(Endpoint::new(target.clone())))
+            };
+            targets.iter().map(endpoint).collect()
+        });
+    }
+
+    /// The next address in turn that is not benched, or any if they all are.
+    pub(super) fn pick(&self) -> Result<Rc<Endpoint>, Failure> {
+        let endpoints = self.endpoints.borrow();
+        let next = || {
+            self.turn.set((self.turn.get() + 1).checked_rem(endpoints.len())?);
+            endpoints.get(self.turn.get())
+        };
+        let mut round = std::iter::from_fn(&next).take(endpoints.len());
+        round.find(|endpoint| endpoint.is_due()).or_else(&next).cloned().ok_or(Failure::Unresolved)
+    }
+
+    /// Connects to `endpoint` or, failing that, to each other address in turn.
+    pub(super) async fn connect<T>(
+        &self,
+        mut endpoint: Rc<Endpoint>,
+        open: impl AsyncFn(&Endpoint) -> anyhow::Result<T>,
+    ) -> Result<(Rc<Endpoint>, T), Failure> {
+        let mut tried = Vec::new();
+        loop {
+            let error = match open(&endpoint).await {
+                Ok(connection) => {
+                    endpoint.reached();
+                    return Ok((endpoint, connection));
+                }
+                Err(error) => error,
+            };
+            endpoint.bench(&error);
+            tried.push(endpoint);
+            let endpoints = self.endpoints.borrow();
+            let others = endpoints.iter().filter(|e| !tried.iter().any(|t| Rc::ptr_eq(t, e)));
+            endpoint = match others.min_by_key(|other| other.benched_until.get()) {
+                Some(other) => other.clone(),
+                None if error.is::<tokio::time::error::Elapsed>() => return Err(Failure::TimedOut),
+                None => return Err(Failure::Unreachable),
+            };
+        }
+    }
+}
+
+impl Endpoint {
+    fn new(target: Target) -> Self {
+        Self {
+            target,
+            idle: RefCell::default(),
+            untouched: Cell::new(0),
+            multiplexed: RefCell::default(),
+            connecting: Mutex::new(()),
+            benched_until: Cell::new(None),
+        }
+    }
+
+    pub(super) fn take_idle(&self) -> Option<http1::SendRequest<Upload>> {
+        let mut idle = self.idle.borrow_mut();
+        let open = std::iter::from_fn(|| idle.pop()).find(http1::SendRequest::is_ready);
+        self.untouched.set(self.untouched.get().min(idle.len()));
+        open
+    }
+
+    /// Keeps a connection for another request, once it has finished with this one.
+    pub(super) fn give_back(self: Rc<Self>, mut sender: http1::SendRequest<Upload>) {
+        if sender.is_ready() {
+            self.idle.borrow_mut().push(sender);
+        } else {
+            spawn_local(async move {
+                if sender.ready().await.is_ok() {
+                    self.idle.borrow_mut().push(sender);
+                }
+            });
+        }
+    }
+
+    /// An HTTP/2 connection that has room for another stream.
+    pub(super) async fn stream(&self, connector: &Connector) -> anyhow::Result<Rc<Multiplexed>> {
+        if let Some(connection) = self.open_stream() {
+            return Ok(connection);
+        }
+        let opening = async {
+            let _first = self.connecting.lock().await;
+            if let Some(connection) = self.open_stream() {
+                return Ok(connection);
+            }
+            let connection = Rc::new(Multiplexed(connector.http2(&self.target).await?));
+            self.multiplexed.borrow_mut().push(connection.clone());
+            Ok(connection)
+        };
+        tokio::time::timeout(connector.timeout, opening).await?
+    }
+
+    fn open_stream(&self) -> Option<Rc<Multiplexed>> {
+        let mut connections = self.multiplexed.borrow_mut();
+        connections.retain(|connection| !connection.0.is_closed());
+        connections.iter().find(|open| Rc::strong_count(open) <= STREAMS_PER_CONNECTION).cloned()
+    }
+
+    fn sweep(&self) {
+        let mut idle = self.idle.borrow_mut();
+        let untouched = self.untouched.get().min(idle.len());
+        idle.drain(..untouched);
+        self.untouched.set(idle.len());
+        let mut connections = self.multiplexed.borrow_mut();
+        while connections.len() > 1 && connections.pop_if(|c| Rc::strong_count(c) == 1).is_some() {}
+    }
+
+    /// A benched address is due for one request, which finds out whether it is back.
+    fn is_due(&self) -> bool {
+        let Some(until) = self.benched_until.get() else { return true };
+        let due = until <= Instant::now();
+        if due {
+            self.benched_until.set(Some(Instant::now() + BENCHED_FOR));
+        }
+        due
+    }
+
+    fn bench(&self, error: &anyhow::Error) {
+        self.idle.borrow_mut().clear();
+        if self.benched_until.replace(Some(Instant::now() + BENCHED_FOR)).is_none() {
+            tracing::warn!("cannot reach the upstream at {}: {error:#}", self.target.address);
+        }
+    }
+
+    fn reached(&self) {
+        if self.benched_until.take().is_some() {
+            tracing::info!("the upstream at {} is back", self.target.address);
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Forwarding one request that the limiter has let through.
+
+use std::{cell::Cell, pin::pin, rc::Rc, time::Duration};
+
+use http::{Request, Response, StatusCode, Version};
+use http_body::Body;
+use hyper::{client::conn::TrySendError, upgrade::OnUpgrade};
+use hyper_util::rt::TokioIo;
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    body::{Download, Inbound, Progress, Upload},
+    connect::Protocol,
+    failure::Failure,
+    headers::{self, Origin},
+    pool::{Endpoint, Pool},
+};
+use crate::{log::at_most_once_a_second, net::Peer};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings {
+    /// The longest that an exchange may stand still.
+    pub(super) timeout: Duration,
+    pub(super) always_http2: bool,
+    pub(super) rewrite_host: bool,
+}
+
+/// The way to the upstream for one client connection.
+pub(super) struct Proxy {
+    pub(super) pool: Rc<Pool>,
+    pub(super) settings: Settings,
+    pub(super) origin: Origin,
+    pub(super) peer: Peer,
+}
+
+type Sent = Result<Response<Download>, Failure>;
+
+impl Proxy {
+    pub(super) async fn forward(self: Rc<Self>, request: Request<Inbound>) -> Sent {
+        let mut request = request.map(Upload::new);
+        let progress = request.body().progress();
+        // hyper drops the request of a client that has left, unless its body hides that.
+        if progress.is_some() && self.peer.has_left() {
+            return Err(Failure::ClientLeft);
+        }
+        let upgrade = request.extensions_mut().remove::<OnUpgrade>();
+        let websocket = upgrade.filter(|_| headers::is_websocket(request.headers()));
+        let http2 =
+            websocket.is_none() && (self.settings.always_http2 || headers::is_grpc(&request));
+        let protocol = if http2 { Protocol::Http2 } else { Protocol::Http1 };
+        headers::prepare(&mut request, &self.origin, protocol);
+        if websocket.is_some() {
+            headers::add_websocket(request.headers_mut());
+        }
+
+        let progress = progress.as_deref();
+        let mut response = match protocol {
+            Protocol::Http1 => self.send_http1(request, progress).await?,
+            Protocol::Http2 => Box::pin(self.send_http2(request, progress)).await?,
+        };
+        *response.version_mut() = Version::HTTP_11;
+        headers::remove_hop_by_hop(response.headers_mut(), |_| false);
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            let client = websocket.ok_or(Failure::NoAnswer)?;
+            headers::add_websocket(response.headers_mut());
+            tokio::task::spawn_local(self.tunnel(client, hyper::upgrade::on(&mut response)));
+        }
+        Ok(response)
+    }
+
+    /// An idle connection may be closed just as it is reused. The request then goes again, once and
+    /// on a new connection, if it was never written or if repeating it is harmless.
+    async fn send_http1(
+        &self,
+        mut request: Request<Upload>,
+        progress: Option<&Cell<Progress>>,
+    ) -> Sent {
+        let mut endpoint = self.pool.pick()?;
+        let mut idle = endpoint.take_idle();
+        loop {
+            let reused = idle.is_some();
+            let mut sender = match idle.take() {
+                Some(sender) => sender,
+                None => {
+                    let open = async |to: &Endpoint| self.pool.connector.http1(&to.target).await;
+                    let sender;
+                    (endpoint, sender) = Box::pin(self.pool.connect(endpoint, open)).await?;
+                    sender
+                }
+            };
+            self.address(&mut request, &endpoint, Protocol::Http1)?;
+            let spare = if reused { repeatable_copy(&request) } else { None };
+            match self.unless_stalled(sender.try_send_request(request), progress).await? {
+                Ok(response) => {
+                    endpoint.give_back(sender);
+                    return Ok(
+                        response.map(|body| Download::new(body, self.settings.timeout, None))
+                    );
+                }
+                Err(mut error) => match error.take_message().or(spare) {
+                    Some(unsent) if reused => request = unsent,
+                    _ => return Err(blame(&error, &endpoint, progress)),
+                },
+            }
+        }
+    }
+
+    /// As [`Self::send_http1`], for a connection that the upstream is retiring.
+    async fn send_http2(
+        &self,
+        mut request: Request<Upload>,
+        progress: Option<&Cell<Progress>>,
+    ) -> Sent {
+        let open = async |to: &Endpoint| to.stream(&self.pool.connector).await;
+        let (endpoint, mut stream) = self.pool.connect(self.pool.pick()?, &open).await?;
+        self.address(&mut request, &endpoint, Protocol::Http2)?;
+        let mut spare = repeatable_copy(&request);
+        let mut first = true;
+        loop {
+            let sending = stream.0.clone().try_send_request(request);
+            match self.unless_stalled(sending, progress).await? {
+                Ok(response) => {
+                    let patience = self.settings.timeout;
+                    return Ok(response.map(|body| Download::new(body, patience, Some(stream))));
+                }
+                Err(mut error) => match error.take_message().or(spare.take()) {
+                    Some(unsent) if std::mem::take(&mut first) => request = unsent,
+                    _ => return Err(blame(&error, &endpoint, progress)),
+                },
+            }
+            stream = open(&endpoint).await.map_err(|_| Failure::Unreachable)?;
+        }
+    }
+
+    fn address(
+        &self,
+        request: &mut Request<Upload>,
+        endpoint: &Endpoint,
+        protocol: Protocol,
+    ) -> Result<(), Failure> {
+        headers::address(request, &endpoint.target.upstream, protocol, self.settings.rewrite_host)
+    }
+
+    /// The time allowed starts again whenever the upload moves, so a large one is not cut short.
+    async fn unless_stalled<T>(
+        &self,
+        exchange: impl Future<Output = T>,
+        progress: Option<&Cell<Progress>>,
+    ) -> Result<T, Failure> {
+        let mut exchange = pin!(exchange);
+        let mut since = Instant::now();
+        loop {
+            if let Ok(outcome) = timeout_at(since + self.settings.timeout, &mut exchange).await {
+                return Ok(outcome);
+            }
+            match progress.map(Cell::get) {
+                Some(progress) if progress.at > since => since = progress.at,
+                Some(progress) if progress.waiting_for_client => {
+                    return Err(Failure::ClientStalled);
+                }
+                _ => {
+                    at_most_once_a_second!(tracing::warn!("{}", Failure::TimedOut));
+                    return Err(Failure::TimedOut);
+                }
+            }
+        }
+    }
+
+    /// Takes `self` so that an open WebSocket counts as a request in flight.
+    async fn tunnel(self: Rc<Self>, client: OnUpgrade, upstream: OnUpgrade) {
+        if let Ok((client, upstream)) = tokio::try_join!(client, upstream) {
+            let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
+            drop(tokio::io::copy_bidirectional(&mut client, &mut upstream).await);
+        }
+    }
+}
+
+fn repeatable_copy(request: &Request<Upload>) -> Option<Request<Upload>> {
+    (request.method().is_idempotent() && request.body().is_end_stream()).then(|| {
+        let mut copy = Request::new(Upload::default());
+        *copy.method_mut() = request.method().clone();
+        *copy.uri_mut() = request.uri().clone();
+        *copy.version_mut() = request.version();
+        *copy.headers_mut() = request.headers().clone();
+        copy
+    })
+}
+
+fn blame<T>(
+    error: &TrySendError<T>,
+    endpoint: &Endpoint,
+    progress: Option<&Cell<Progress>>,
+) -> Failure {
+    if progress.is_some_and(|progress| progress.get().broken) {
+        return Failure::ClientLeft;
+    }
+    let (address, error) = (endpoint.target.address, error.error());
+    let cause = std::error::Error::source(error).map(tracing::field::display);
+    at_most_once_a_second!(tracing::warn!(cause, "the upstream at {address} failed: {error}"));
+    Failure::NoAnswer
+}

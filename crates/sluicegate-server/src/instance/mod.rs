@@ -1,0 +1,109 @@
+//! The life of a `serve` or `proxy` process: rules, store, threads, admin port, and the way down.
+
+mod options;
+mod source;
+mod store;
+mod watch;
+mod writers;
+
+use std::{net::SocketAddr, num::NonZeroUsize, sync::Arc, thread, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use sluicegate::{Limiter, Store};
+use tokio::runtime::{Builder, LocalOptions};
+
+pub(crate) use self::{
+    options::{Options, Screening, duration, is_loopback},
+    source::{Freshness, Source, SourceOptions},
+    store::{Measured, StoreOptions},
+};
+use self::{source::Loaded, store::AnyStore};
+use crate::{
+    admin::Admin,
+    log,
+    net::{Access, Listener, StopSignals, Token, Workers},
+};
+
+/// What a subcommand puts in front of the limiter.
+pub(crate) trait Doors {
+    /// Starts to take requests.
+    async fn open<S: Store>(self, limiter: Arc<Limiter<S>>, workers: &Workers) -> Result<()>;
+}
+
+/// Runs until SIGTERM or SIGINT. `bind` makes the doors, once all other settings have been checked.
+pub(crate) fn run<D: Doors>(
+    options: &Options,
+    source: Source,
+    bind: impl FnOnce() -> Result<D>,
+) -> Result<()> {
+    log::start(options.log_level);
+    let admin_access = admin_access(options)?;
+    let rules = source.load_first()?;
+    let doors = bind()?;
+    let admin = bind_admin(options.admin)?;
+    let threads = options.threads.or(thread::available_parallelism().ok());
+
+    // The admin port has this thread to itself, so that a scrape never holds up a decision.
+    let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
+    let outcome = runtime.block_on(async {
+        let workers = Workers::start(threads.unwrap_or(NonZeroUsize::MIN))?;
+        let store = options.store.open(&workers).await?;
+        let drain_timeout = options.drain_timeout;
+        let instance = Instance { workers, rules, doors, admin, admin_access, drain_timeout };
+        match store {
+            AnyStore::Memory(store) => instance.run(store).await,
+            AnyStore::Redis(store) => instance.run(store).await,
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+pub(crate) fn bind(flag: &str, address: SocketAddr) -> Result<Listener> {
+    Listener::bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))
+}
+
+struct Instance<D> {
+    workers: Workers,
+    rules: Loaded,
+    doors: D,
+    admin: Listener,
+    admin_access: Access,
+    drain_timeout: Duration,
+}
+
+impl<D: Doors> Instance<D> {
+    async fn run<S: Measured>(self, store: S) -> Result<()> {
+        let Self { workers, rules, doors, admin, admin_access, drain_timeout } = self;
+        let mut signals = StopSignals::catch()?;
+        let (limiter, freshness) = rules.put_in_force(store)?;
+        doors.open(limiter.clone(), &workers).await?;
+        tracing::info!("admin on {}", admin.url());
+        Admin::new(limiter, freshness, admin_access, workers.drain().clone()).serve(admin);
+
+        signals.next().await;
+        tracing::info!("stopping: requests in flight have {drain_timeout:?} to finish");
+        tokio::select! {
+            () = workers.finish() => tracing::info!("stopped"),
+            () = tokio::time::sleep(drain_timeout) => tracing::warn!("stopped with connections open"),
+            () = signals.next() => tracing::warn!("stopped at once by a second signal"),
+        }
+        Ok(())
+    }
+}
+
+fn admin_access(options: &Options) -> Result<Access> {
+    let token = options.admin_token.as_deref().map(|token| Token::new("--admin-token", token));
+    let guarded = token.is_some() || options.admin.is_none_or(is_loopback);
+    ensure!(guarded, "--admin is not on loopback, so it needs an --admin-token");
+    Ok(Access { token: token.transpose()?, allow_from: None })
+}
+
+/// Unless told otherwise, a second instance on a machine takes any free port.
+fn bind_admin(address: Option<SocketAddr>) -> Result<Listener> {
+    let on_loopback = |port| bind("--admin", ([127, 0, 0, 1], port).into());
+    match address {
+        Some(address) => bind("--admin", address),
+        None => on_loopback(8090).or_else(|_| on_loopback(0)),
+    }
+}

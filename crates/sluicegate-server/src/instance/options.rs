@@ -1,0 +1,152 @@
+//! The flags that `serve` and `proxy` share.
+
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    num::NonZeroUsize,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use http::HeaderName;
+use sluicegate::{
+    Limiter, Store,
+    http::{QuotaHeaders, RateLimitLayer, TrustedProxies},
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::{SourceOptions, StoreOptions};
+use crate::net::{Ranges, tls};
+
+#[derive(Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    pub(crate) source: SourceOptions,
+
+    /// Where to take requests
+    #[arg(long, env = "SLUICEGATE_LISTEN", value_name = "ADDR", value_parser = address)]
+    #[arg(default_value = "127.0.0.1:8080")]
+    pub(crate) listen: SocketAddr,
+
+    /// Proxies whose X-Forwarded-For is believed: addresses and CIDR ranges, or `none`
+    #[arg(long, env = "SLUICEGATE_TRUSTED_PROXIES", value_name = "CIDR,...")]
+    pub(crate) trusted_proxies: Option<Ranges>,
+
+    /// The header in which trusted proxies name the client, such as Forwarded or CF-Connecting-IP
+    #[arg(long, env = "SLUICEGATE_CLIENT_IP_HEADER", value_name = "NAME")]
+    #[arg(default_value = "X-Forwarded-For")]
+    client_ip_header: HeaderName,
+
+    /// The quota headers to send: ietf, x-ratelimit, x-ratelimit-epoch or none
+    /// [default: ietf,x-ratelimit]
+    #[arg(long, env = "SLUICEGATE_HEADERS", value_name = "SET,...")]
+    pub(crate) headers: Option<QuotaHeaders>,
+
+    /// The most requests to hold for leaky buckets. Others that would have to wait are refused
+    #[arg(long, env = "SLUICEGATE_MAX_WAITING", value_name = "N", default_value_t = 10_000)]
+    max_waiting: usize,
+
+    /// Threads that take requests [default: one for each core]
+    #[arg(long, env = "SLUICEGATE_THREADS", value_name = "N", value_parser = threads)]
+    pub(crate) threads: Option<NonZeroUsize>,
+
+    /// How long requests in flight may take to finish after SIGTERM
+    #[arg(long, env = "SLUICEGATE_DRAIN_TIMEOUT", value_name = "TIME", value_parser = duration)]
+    #[arg(default_value = "30s")]
+    pub(crate) drain_timeout: Duration,
+
+    /// error, warn, info or debug
+    #[arg(long, env = "SLUICEGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub(crate) log_level: tracing::Level,
+
+    /// Where to serve /metrics and /healthz [default: 127.0.0.1:8090, or a free port if that is busy]
+    #[arg(long, env = "SLUICEGATE_ADMIN", value_name = "ADDR", value_parser = address)]
+    pub(crate) admin: Option<SocketAddr>,
+
+    /// The bearer token of the admin port, which needs one unless it is on loopback
+    #[arg(long, env = "SLUICEGATE_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    pub(crate) admin_token: Option<String>,
+
+    #[command(flatten, next_help_heading = "Store")]
+    pub(crate) store: StoreOptions,
+
+    #[command(flatten, next_help_heading = "TLS")]
+    pub(crate) tls: TlsOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct TlsOptions {
+    /// Take requests over TLS, with this PEM certificate chain
+    #[arg(long, env = "SLUICEGATE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's PEM private key
+    #[arg(long, env = "SLUICEGATE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// Accept only clients that have a certificate from one of these PEM authorities
+    #[arg(long, env = "SLUICEGATE_TLS_CLIENT_CA", value_name = "FILE", requires = "tls_cert")]
+    pub(crate) tls_client_ca: Option<PathBuf>,
+}
+
+impl Options {
+    pub(crate) fn screening(&self) -> Screening {
+        let ranges = self.trusted_proxies.clone().unwrap_or_default().0;
+        Screening {
+            proxies: TrustedProxies::new(ranges).header(self.client_ip_header.clone()),
+            headers: self.headers.unwrap_or_default(),
+            max_waiting: self.max_waiting,
+        }
+    }
+}
+
+/// The settings of the tower layer, which the gateway and forward auth both use.
+#[derive(Clone)]
+pub(crate) struct Screening {
+    pub(crate) proxies: TrustedProxies,
+    pub(crate) headers: QuotaHeaders,
+    max_waiting: usize,
+}
+
+impl Screening {
+    pub(crate) fn layer<S: Store>(self, limiter: Arc<Limiter<S>>) -> RateLimitLayer<S> {
+        let Self { proxies, headers, max_waiting } = self;
+        RateLimitLayer::new(limiter)
+            .trusted_proxies(proxies)
+            .headers(headers)
+            .max_waiting(max_waiting)
+    }
+}
+
+impl TlsOptions {
+    pub(crate) fn acceptor(&self) -> Result<Option<TlsAcceptor>> {
+        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        files
+            .map(|(chain, key)| tls::acceptor(chain, key, self.tls_client_ca.as_deref()))
+            .transpose()
+    }
+}
+
+pub(crate) fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+/// `HOST:PORT`. A name with several addresses stands for its IPv4 one.
+pub(crate) fn address(text: &str) -> Result<SocketAddr> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.context("write a host and a port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::1]:8080")
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration> {
+    const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+    let time = humantime::parse_duration(text)?;
+    ensure!(!time.is_zero() && time <= YEAR, "it must be more than 0, and at most a year");
+    Ok(time)
+}
+
+fn threads(text: &str) -> Result<NonZeroUsize> {
+    let threads = text.parse().ok().filter(|threads: &NonZeroUsize| threads.get() <= 1024);
+    threads.context("it must be a number from 1 to 1024")
+}

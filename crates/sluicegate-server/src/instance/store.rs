@@ -1,0 +1,92 @@
+//! Choosing the store.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::{Args, value_parser};
+use sluicegate::{MemoryStats, MemoryStore, RedisStats, RedisStore, Store};
+
+use super::duration;
+use crate::net::Workers;
+
+#[derive(Args)]
+pub(crate) struct StoreOptions {
+    /// `memory`, redis[s]://HOST:PORT, redis[s]+cluster://HOST:PORT,... or
+    /// redis[s]+sentinel://HOST:PORT,.../NAME
+    #[allow(rustdoc::broken_intra_doc_links, reason = "this is the text of --help")]
+    #[arg(long, env = "SLUICEGATE_STORE", value_name = "URL", hide_env_values = true)]
+    #[arg(default_value = "memory")]
+    store: String,
+
+    /// How long Redis may take before each rule's `on_failure` decides
+    #[arg(long, env = "SLUICEGATE_STORE_TIMEOUT", value_name = "TIME", value_parser = duration)]
+    #[arg(default_value = "100ms")]
+    store_timeout: Duration,
+
+    /// What the name of every key in Redis begins with
+    #[arg(
+        long,
+        env = "SLUICEGATE_STORE_PREFIX",
+        value_name = "TEXT",
+        default_value = "sluicegate"
+    )]
+    store_prefix: String,
+
+    /// PEM authorities to trust for Redis, in place of the system's
+    #[arg(long, env = "SLUICEGATE_STORE_CA", value_name = "FILE")]
+    store_ca: Option<PathBuf>,
+
+    /// The size of the fleet, assumed until the instances have counted each other through Redis
+    #[arg(long, env = "SLUICEGATE_INSTANCES", value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    instances: u32,
+
+    /// The most counters to keep in memory
+    #[arg(long, env = "SLUICEGATE_MAX_KEYS", value_name = "N", default_value_t = 20_000_000)]
+    #[arg(value_parser = value_parser!(u32).range(1..=100_000_000))]
+    max_keys: u32,
+}
+
+pub(super) enum AnyStore {
+    Memory(MemoryStore),
+    Redis(RedisStore),
+}
+
+impl StoreOptions {
+    /// Redis's connections live on a worker, so that with one thread no request changes threads.
+    pub(super) async fn open(&self, workers: &Workers) -> Result<AnyStore> {
+        let (url, max_keys) = (self.store.trim().to_owned(), self.max_keys as usize);
+        if url == "memory" {
+            return Ok(AnyStore::Memory(MemoryStore::options().max_keys(max_keys).build()));
+        }
+        let mut options = RedisStore::options()
+            .timeout(self.store_timeout)
+            .prefix(&self.store_prefix)
+            .instances(self.instances.into())
+            .max_keys(max_keys);
+        if let Some(file) = &self.store_ca {
+            options = options.ca_file(file);
+        }
+        let connected = workers.run(async move { options.connect(&url).await }).await?;
+        connected.map(AnyStore::Redis).context("cannot use --store")
+    }
+}
+
+/// A store with figures for the metrics page.
+pub(crate) trait Measured: Store {
+    /// Of this process's own counters, and of Redis if it is in use.
+    fn measure(&self) -> (MemoryStats, Option<RedisStats>);
+}
+
+impl Measured for MemoryStore {
+    fn measure(&self) -> (MemoryStats, Option<RedisStats>) {
+        (self.stats(), None)
+    }
+}
+
+impl Measured for RedisStore {
+    fn measure(&self) -> (MemoryStats, Option<RedisStats>) {
+        let stats = self.stats();
+        (stats.fallback, Some(stats))
+    }
+}

@@ -1,0 +1,46 @@
+use std::time::Duration;
+
+use sluicegate::{Decision, Refusal};
+
+/// Appends a decision. Every field but `message` is always there, and times are rounded up.
+pub(crate) fn write_decision(decision: &Decision, out: &mut Vec<u8>) {
+    let standing = decision.standing();
+    out.extend_from_slice(match decision.allowed() {
+        true => br#"{"allowed":true,"rule":"#,
+        false => br#"{"allowed":false,"rule":"#,
+    });
+    write_text(decision.rule(), out);
+    write_number(r#","limit":"#, standing.map(|standing| standing.quota().count()), out);
+    write_number(r#","remaining":"#, decision.remaining(), out);
+    write_number(r#","reset_ms":"#, standing.map(|standing| millis(standing.reset_after())), out);
+    write_number(r#","retry_after_ms":"#, decision.retry_after().map(millis), out);
+    write_number(r#","delay_ms":"#, Some(millis(decision.delay())), out);
+    out.extend_from_slice(match decision.degraded() {
+        true => br#","degraded":true"#,
+        false => br#","degraded":false"#,
+    });
+    if let Some(why) = decision.refusal().filter(|why| !matches!(why, Refusal::RetryAfter(_))) {
+        out.extend_from_slice(br#","message":"#);
+        write_text(Some(&why.to_string()), out);
+    }
+    out.push(b'}');
+}
+
+fn write_text(text: Option<&str>, out: &mut Vec<u8>) {
+    // Writing text to a vector cannot fail.
+    let _ = serde_json::to_writer(out, &text);
+}
+
+#[inline]
+fn write_number(label: &str, number: Option<u64>, out: &mut Vec<u8>) {
+    out.extend_from_slice(label.as_bytes());
+    match number {
+        Some(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        None => out.extend_from_slice(b"null"),
+    }
+}
+
+fn millis(time: Duration) -> u64 {
+    let part = time.subsec_nanos().div_ceil(1_000_000);
+    time.as_secs().saturating_mul(1000).saturating_add(part.into())
+}

@@ -1,0 +1,9 @@
+//! Checks and decisions as JSON, for the HTTP API and for replay.
+
+mod check;
+mod decision;
+
+pub(crate) use self::{
+    check::{Attributes, Batch, Check, Cost, MAX_BATCH, Object, parse},
+    decision::write_decision,
+};

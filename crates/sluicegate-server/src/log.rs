@@ -1,0 +1,25 @@
+//! The log, on standard error.
+
+use tracing::Level;
+
+pub(crate) fn start(level: Level) {
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .init();
+}
+
+/// Logs something that can happen to every request, without flooding the log.
+macro_rules! at_most_once_a_second {
+    ($log:expr) => {{
+        use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        let second = std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+        if LAST.swap(second, Relaxed) != second {
+            $log;
+        }
+    }};
+}
+pub(crate) use at_most_once_a_second;

@@ -1,0 +1,91 @@
+//! Stopping without dropping a request.
+
+use std::{
+    future::poll_fn,
+    io,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::Poll,
+    time::Duration,
+};
+
+use http::StatusCode;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::{Reply, text_reply};
+
+/// How long an idle connection stays open once draining has begun. Closing it at once would lose
+/// a request that is on the wire; answering that with `Connection: close` does not.
+const LAST_CALL: Duration = Duration::from_secs(1);
+
+/// Whether the process is on its way down. Clones share the answer.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Drain {
+    /// Repeats what the token knows, without its lock: every request looks here.
+    flag: Arc<AtomicBool>,
+    token: CancellationToken,
+}
+
+impl Drain {
+    pub(super) fn begin(&self) {
+        self.flag.store(true, Relaxed);
+        self.token.cancel();
+    }
+
+    pub(crate) fn has_begun(&self) -> bool {
+        self.flag.load(Relaxed)
+    }
+
+    /// The answer to a health check. The store has no say in it: limits hold without one.
+    pub(crate) fn health(&self) -> Reply {
+        match self.has_begun() {
+            false => text_reply(StatusCode::OK, "ok\n"),
+            true => text_reply(StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        }
+    }
+
+    pub(crate) async fn begun(&self) {
+        self.token.cancelled().await;
+    }
+
+    /// Runs a connection's `work` to its end, or until it is time to ask the peer to leave.
+    pub(crate) async fn until_last_call<F: Future>(&self, work: F) -> Option<F::Output> {
+        let mut work = pin!(work);
+        let mut last_call = pin!(async {
+            self.begun().await;
+            tokio::time::sleep(LAST_CALL).await;
+        });
+        let mut subscribed = false;
+        poll_fn(|cx| {
+            if !subscribed || self.has_begun() {
+                subscribed = true;
+                if last_call.as_mut().poll(cx).is_ready() {
+                    return Poll::Ready(None);
+                }
+            }
+            work.as_mut().poll(cx).map(Some)
+        })
+        .await
+    }
+}
+
+/// SIGTERM and SIGINT.
+pub(crate) struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    pub(crate) fn catch() -> io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub(crate) async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! A listening socket.
+
+use std::{
+    io,
+    net::{SocketAddr, TcpListener, TcpStream},
+    pin::pin,
+    time::Duration,
+};
+
+use socket2::{Domain, Socket, Type};
+use tokio_rustls::TlsAcceptor;
+
+use super::socket::tune;
+
+const BACKLOG: i32 = 4096;
+/// Accepting fails when file descriptors run out. Trying again at once would only spin.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
+
+pub(crate) struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Listener {
+    pub(crate) fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        // Connections inherit these options, which saves system calls on each.
+        tune(&socket)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let socket = TcpListener::from(socket);
+        Ok(Self { address: socket.local_addr()?, socket, tls: None })
+    }
+
+    pub(crate) fn with_tls(self, tls: Option<TlsAcceptor>) -> Self {
+        Self { tls, ..self }
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    pub(super) fn tls(&self) -> Option<TlsAcceptor> {
+        self.tls.clone()
+    }
+
+    /// Passes on every connection until `stop`, those still queued by then included.
+    pub(crate) async fn accept_until(
+        self,
+        stop: impl Future<Output = ()>,
+        mut accepted: impl FnMut(TcpStream, SocketAddr),
+    ) {
+        let Self { socket, address, .. } = self;
+        let socket = match tokio::net::TcpListener::from_std(socket) {
+            Ok(socket) => socket,
+            Err(error) => return tracing::error!("cannot accept on {address}: {error}"),
+        };
+        let mut stop = pin!(stop);
+        loop {
+            let next = tokio::select! {
+                () = &mut stop => break,
+                next = socket.accept() => next,
+            };
+            // The thread that serves a connection registers it anew.
+            match next.and_then(|(connection, peer)| Ok((connection.into_std()?, peer))) {
+                Ok((connection, peer)) => accepted(connection, peer),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!("cannot accept on {address}: {error}");
+                    tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                }
+            }
+        }
+        let Ok(socket) = socket.into_std() else { return };
+        for (connection, peer) in (0..BACKLOG).map_while(|_| socket.accept().ok()) {
+            if connection.set_nonblocking(true).is_ok() {
+                accepted(connection, peer);
+            }
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! What every listener shares: threads, sockets, TLS, HTTP connections and the way down.
+
+mod access;
+mod drain;
+mod http;
+mod listener;
+mod reply;
+mod socket;
+pub(crate) mod tls;
+mod workers;
+
+pub(crate) use self::{
+    access::{Access, Ranges, Token},
+    drain::{Drain, StopSignals},
+    http::{HttpServer, LocalExecutor, MAX_HEADER_BYTES},
+    listener::Listener,
+    reply::{JSON, Reply, problem, read_body, reply, text_reply, wrong_method},
+    socket::{Connection, Peer, tune},
+    workers::Workers,
+};

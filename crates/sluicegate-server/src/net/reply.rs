@@ -1,0 +1,79 @@
+//! Small requests and answers, held whole in memory.
+
+use std::{fmt::Display, time::Duration};
+
+use bytes::{Bytes, BytesMut};
+use http::{
+    HeaderValue, Response, StatusCode,
+    header::{ALLOW, CONTENT_TYPE},
+};
+use http_body::Body;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) type Reply = Response<Bytes>;
+
+pub(crate) fn reply(status: StatusCode, kind: HeaderValue, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Response::new(body.into());
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, kind);
+    reply
+}
+
+pub(crate) fn text_reply(status: StatusCode, body: &'static str) -> Reply {
+    reply(status, const { HeaderValue::from_static("text/plain; charset=utf-8") }, body)
+}
+
+/// An error, as RFC 9457 lays it out.
+pub(crate) fn problem(status: StatusCode, detail: impl Display) -> Reply {
+    let body = serde_json::json!({
+        "title": status.canonical_reason(),
+        "status": status.as_u16(),
+        "detail": detail.to_string(),
+    });
+    reply(status, HeaderValue::from_static("application/problem+json"), format!("{body}\n"))
+}
+
+pub(crate) fn wrong_method(allowed: &'static str) -> Reply {
+    let mut reply = problem(StatusCode::METHOD_NOT_ALLOWED, format!("this path takes {allowed}"));
+    reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    reply
+}
+
+/// The whole body, or the answer to one that is broken, too slow or longer than `limit`.
+pub(crate) async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes, Box<Reply>> {
+    let fail = |status, detail: &dyn Display| Box::new(problem(status, detail));
+    let too_large =
+        || fail(StatusCode::PAYLOAD_TOO_LARGE, &format!("the body is larger than {limit} bytes"));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let mut whole = Bytes::new();
+    while !body.is_end_stream() {
+        let frame = match tokio::time::timeout(BODY_TIMEOUT, body.frame()).await {
+            Ok(None) => break,
+            Ok(Some(Ok(frame))) => frame,
+            Ok(Some(Err(error))) => return Err(fail(StatusCode::BAD_REQUEST, &error)),
+            Err(_) => return Err(fail(StatusCode::REQUEST_TIMEOUT, &"the body stopped arriving")),
+        };
+        append(&mut whole, frame.into_data().unwrap_or_default());
+        if whole.len() > limit {
+            return Err(too_large());
+        }
+    }
+    Ok(whole)
+}
+
+/// Copies nothing for a body that comes in one piece, as nearly all do.
+pub(crate) fn append(whole: &mut Bytes, piece: Bytes) {
+    if whole.is_empty() {
+        *whole = piece;
+    } else if !piece.is_empty() {
+        let mut joined = BytesMut::from(std::mem::take(whole));
+        joined.extend_from_slice(&piece);
+        *whole = joined.freeze();
+    }
+}

@@ -1,0 +1,70 @@
+//! TLS settings from PEM files.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::aws_lc_rs::default_provider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
+use tokio_rustls::TlsAcceptor;
+
+pub(crate) const ALPN_HTTP1: &[u8] = b"http/1.1";
+pub(crate) const ALPN_HTTP2: &[u8] = b"h2";
+
+/// With a `client_ca`, the handshake fails unless the client has a certificate from it.
+pub(crate) fn acceptor(chain: &Path, key: &Path, client_ca: Option<&Path>) -> Result<TlsAcceptor> {
+    let provider = Arc::new(default_provider());
+    let clients = match client_ca {
+        None => WebPkiClientVerifier::no_client_auth(),
+        Some(file) => {
+            let roots = Arc::new(authorities(file)?);
+            WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build()?
+        }
+    };
+    let private_key = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("cannot read a PEM private key from {}", key.display()))?;
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(clients)
+        .with_single_cert(certificates(chain)?, private_key)
+        .with_context(|| format!("cannot use {} with {}", key.display(), chain.display()))?;
+    config.alpn_protocols = vec![ALPN_HTTP2.into(), ALPN_HTTP1.into()];
+    Ok(Arc::new(config).into())
+}
+
+/// Trusts the authorities in `ca_file`, or else the system's.
+pub(crate) fn client(ca_file: Option<&Path>) -> Result<ClientConfig> {
+    let roots = match ca_file {
+        Some(file) => authorities(file)?,
+        None => {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            ensure!(!roots.is_empty(), "this system has no CA certificates: install them");
+            roots
+        }
+    };
+    let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()));
+    Ok(builder
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth())
+}
+
+fn authorities(file: &Path) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(file)? {
+        roots.add(certificate).with_context(|| format!("cannot trust {}", file.display()))?;
+    }
+    Ok(roots)
+}
+
+fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let certificates: Vec<_> = CertificateDer::pem_file_iter(file)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read certificates from {}", file.display()))?;
+    ensure!(!certificates.is_empty(), "{} holds no PEM certificate", file.display());
+    Ok(certificates)
+}

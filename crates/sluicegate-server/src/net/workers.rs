@@ -1,0 +1,123 @@
+//! One thread and one runtime for each core. A connection stays on its thread, so nothing on a
+//! request's way is shared between cores but the counters.
+
+use std::{num::NonZeroUsize, rc::Rc, thread};
+
+use anyhow::{Context, Result};
+use tokio::{
+    runtime::{Builder, LocalOptions},
+    sync::{mpsc, oneshot},
+    task::spawn_local,
+};
+use tokio_util::task::TaskTracker;
+
+use super::{Connection, Drain, Listener};
+
+type Job = Box<dyn FnOnce() + Send>;
+
+pub(crate) struct Workers {
+    workers: Vec<Worker>,
+    drain: Drain,
+}
+
+struct Worker {
+    jobs: mpsc::UnboundedSender<Job>,
+    /// Its connections and listeners.
+    open: TaskTracker,
+}
+
+impl Workers {
+    pub(crate) fn start(threads: NonZeroUsize) -> Result<Self> {
+        let workers = (0..threads.get()).map(Worker::start).collect::<Result<_>>()?;
+        Ok(Self { workers, drain: Drain::default() })
+    }
+
+    pub(crate) fn drain(&self) -> &Drain {
+        &self.drain
+    }
+
+    /// Runs `job` on the first worker, which also keeps any task that the job spawns.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        job: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T> {
+        let (done, outcome) = oneshot::channel();
+        self.workers[0].spawn(|| async { drop(done.send(job.await)) });
+        outcome.await.context("a worker thread has stopped")
+    }
+
+    /// Hands each of the listener's connections to the worker that has the fewest. `open_door` runs
+    /// once on every worker, and returns what serves a connection there.
+    pub(crate) fn serve<Door>(
+        &self,
+        listener: Listener,
+        open_door: impl FnOnce() -> Door + Clone + Send + 'static,
+    ) where
+        Door: AsyncFn(Connection) + 'static,
+    {
+        let mut inboxes = Vec::new();
+        for worker in &self.workers {
+            let (inbox, mut arrivals) = mpsc::unbounded_channel();
+            inboxes.push((inbox, worker.open.clone()));
+            let (open_door, tls) = (open_door.clone(), listener.tls());
+            worker.spawn(move || async move {
+                let door = Rc::new(open_door());
+                while let Some((socket, address, counted)) = arrivals.recv().await {
+                    let (door, tls) = (door.clone(), tls.clone());
+                    spawn_local(async move {
+                        let opening = Connection::open(socket, address, tls, counted);
+                        if let Some(connection) = opening.await {
+                            door(connection).await;
+                        }
+                    });
+                }
+            });
+        }
+        let (drain, listening) = (self.drain.clone(), self.workers[0].open.token());
+        self.workers[0].spawn(move || async move {
+            let accepting = listener.accept_until(drain.begun(), |socket, address| {
+                if let Some((inbox, open)) = inboxes.iter().min_by_key(|(_, open)| open.len()) {
+                    drop(inbox.send((socket, address, open.token())));
+                }
+            });
+            accepting.await;
+            drop(listening);
+        });
+    }
+
+    /// Closes the listeners, and ends when the last connection has.
+    pub(crate) async fn finish(&self) {
+        self.drain.begin();
+        // The first worker holds the listeners, so once it is empty no other gains a connection.
+        for worker in &self.workers {
+            worker.open.close();
+            worker.open.wait().await;
+        }
+    }
+}
+
+impl Worker {
+    fn start(index: usize) -> Result<Self> {
+        let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
+        let (started, outcome) = std::sync::mpsc::channel();
+        let work = move || match Builder::new_current_thread()
+            .enable_all()
+            .build_local(LocalOptions::default())
+        {
+            Err(error) => drop(started.send(Err(error))),
+            Ok(runtime) => runtime.block_on(async {
+                drop(started.send(Ok(())));
+                while let Some(job) = queue.recv().await {
+                    job();
+                }
+            }),
+        };
+        let thread = thread::Builder::new().name(format!("worker-{index}")).spawn(work);
+        thread.and(outcome.recv()?).context("cannot start a worker thread")?;
+        Ok(Self { jobs, open: TaskTracker::new() })
+    }
+
+    fn spawn<F: Future<Output = ()> + 'static>(&self, task: impl FnOnce() -> F + Send + 'static) {
+        drop(self.jobs.send(Box::new(|| drop(spawn_local(task())))));
+    }
+}

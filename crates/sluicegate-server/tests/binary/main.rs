@@ -1,0 +1,8 @@
+//! The real binary, with real servers around it.
+
+mod api;
+mod commands;
+mod fleet;
+mod gateway;
+mod reload;
+mod support;

@@ -1,0 +1,111 @@
+use std::{
+    fs,
+    io::{Read, Write},
+    net::{Ipv4Addr, TcpStream},
+    process::{Command, Output},
+    sync::Barrier,
+    thread,
+    time::Duration,
+};
+
+use tempfile::TempDir;
+use testkit::Sluicegate;
+
+pub(crate) fn sluicegate(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sluicegate"));
+    command.env_clear().env("SLUICEGATE_THREADS", "2").args(arguments);
+    command
+}
+
+pub(crate) fn serve(rules: &str, flags: &[&str]) -> Sluicegate {
+    Sluicegate::start(sluicegate(&[&["serve"], flags].concat()), rules)
+}
+
+pub(crate) fn proxy(upstream: &str, rules: &str, flags: &[&str]) -> Sluicegate {
+    Sluicegate::start(sluicegate(&[&["proxy", "--upstream", upstream], flags].concat()), rules)
+}
+
+/// Runs the binary to its end in a folder that holds these files.
+pub(crate) fn run(files: &[(&str, &str)], arguments: &[&str]) -> Ran {
+    let folder = TempDir::new().unwrap();
+    for (name, text) in files {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    sluicegate(arguments).current_dir(&folder).output().unwrap().into()
+}
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn fails_with(&self, cause: &str) {
+        assert!(matches!(self.code, Some(1 | 2)), "{self:?}");
+        assert!(self.err.contains(cause), "{cause:?} is not in {self:?}");
+    }
+}
+
+/// Runs `each` on so many threads, all released together.
+pub(crate) fn at_once<T: Send>(count: usize, each: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (start, each) = (&Barrier::new(count), &each);
+    thread::scope(|scope| {
+        let run = |index| {
+            scope.spawn(move || {
+                start.wait();
+                each(index)
+            })
+        };
+        let threads: Vec<_> = (0..count).map(run).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+pub(crate) fn connect(port: u16) -> TcpStream {
+    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    stream
+}
+
+/// Sends bytes exactly as given, and returns the head of the response.
+pub(crate) fn raw(port: u16, request: &str) -> String {
+    let mut stream = connect(port);
+    // A request that is refused early may not be read to its end.
+    let _ = stream.write_all(request.as_bytes());
+    read_until(&mut stream, "\r\n\r\n")
+}
+
+pub(crate) fn read_until(stream: &mut impl Read, end: &str) -> String {
+    let mut text = Vec::new();
+    while !text.ends_with(end.as_bytes()) {
+        let mut byte = [0];
+        let read = stream.read_exact(&mut byte);
+        read.unwrap_or_else(|e| panic!("{e} after {:?}", String::from_utf8_lossy(&text)));
+        text.push(byte[0]);
+    }
+    String::from_utf8(text).unwrap()
+}
+
+/// The figure before `words` in the report of `wrk`.
+pub(crate) fn figure_before(report: &str, words: &str) -> u64 {
+    let (before, _) = report.split_once(words).unwrap_or_else(|| panic!("{report}"));
+    before.split_whitespace().next_back().unwrap().parse().unwrap()
+}
+
+pub(crate) fn wrk(port: u16, seconds: u32) -> String {
+    let mut command = Command::new("wrk");
+    command.args(["-t1", "-c32", "--timeout=30s", &format!("-d{seconds}s")]);
+    let ran = Ran::from(command.arg(format!("http://127.0.0.1:{port}/")).output().unwrap());
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+    ran.out
+}
