@@ -24,6 +24,7 @@ mod fields;
 mod future;
 mod headers;
 mod layer;
+mod pace;
 mod screening;
 mod view;
 
@@ -32,3 +33,4 @@ pub use client_ip::{InvalidRange, TrustedProxies};
 pub use future::ResponseFuture;
 pub use headers::{QuotaHeaders, UnknownHeaders};
 pub use layer::{NoResponse, RateLimit, RateLimitLayer};
+pub use pace::{NotSent, Pace, PaceLayer};
