@@ -23,6 +23,9 @@ pub enum Problem {
     /// A cost is negative, a fraction or no number at all.
     #[error("is a cost, so it must be a whole number of 0 or more")]
     NotACost,
+    /// In forward auth, the proxy did not say what the request's method or path is.
+    #[error("is unknown: the proxy must send X-Forwarded-Method and X-Forwarded-Uri")]
+    NotForwarded,
     /// A value is longer than 64 KiB.
     #[error("is longer than {MAX_VALUE_BYTES} bytes")]
     TooLong,

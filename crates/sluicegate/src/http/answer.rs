@@ -30,6 +30,13 @@ pub(super) struct Audience<'a> {
     grpc: Option<&'a HeaderValue>,
 }
 
+impl QuotaHeaders {
+    /// The layer's whole answer to a refused request, for a server that does not use the layer.
+    pub fn refusal(self, decision: &Decision) -> Option<Response<Bytes>> {
+        Some(Audience::new(&HeaderMap::new(), false).refuse(decision, decision.refusal()?, self))
+    }
+}
+
 impl<'a> Audience<'a> {
     /// A gRPC refusal has HTTP status 200, which a proxy in front would take for permission.
     pub(super) fn new(request: &'a HeaderMap, is_forward_auth: bool) -> Self {

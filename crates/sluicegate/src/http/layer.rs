@@ -78,7 +78,7 @@ impl<S: Store> RateLimitLayer<S> {
 
     /// For a service that only tells a proxy whether a request may pass. Its bodies and responses
     /// are not the real ones, so rules do not read them, and a refusal is never HTTP 200, as
-    /// gRPC's is.
+    /// gRPC's is. `method`, `path` and `host` come from `X-Forwarded-Method`, `-Uri` and `-Host`.
     #[must_use]
     pub fn forward_auth(self) -> Self {
         self.with(|settings| settings.is_forward_auth = true)

@@ -104,7 +104,15 @@ impl<B: Body<Data = Bytes> + Unpin> Visitor<B> {
             None => Content::Unread,
         };
         let (head, peer, proxies) = (&self.head, self.peer, &settings.proxies);
-        let view = RequestView { head, extra, peer, proxies, body, wants_body: Cell::new(false) };
+        let view = RequestView {
+            head,
+            extra,
+            peer,
+            proxies,
+            is_forward_auth: settings.is_forward_auth,
+            body,
+            wants_body: Cell::new(false),
+        };
         let is_full = settings.waiting.load(Relaxed) >= settings.max_waiting;
         let ask = Ask::cost(1).max_delay(if is_full { Duration::ZERO } else { settings.max_delay });
         let hold = if settings.is_forward_auth { Hold::Nothing } else { Hold::ForResponse };

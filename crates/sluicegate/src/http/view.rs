@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use http::{Extensions, HeaderMap, header::HOST, request::Parts};
+use http::{Extensions, HeaderMap, HeaderName, header::HOST, request::Parts};
 
 use super::{TrustedProxies, fields};
 use crate::{AttributeSource, Attributes, Name, Problem, Values, attributes::Kind};
@@ -15,6 +15,8 @@ pub(super) struct RequestView<'a> {
     pub(super) extra: Option<&'a Attributes>,
     pub(super) peer: Option<IpAddr>,
     pub(super) proxies: &'a TrustedProxies,
+    /// The method, path and host are those that a proxy reports, not the request's own.
+    pub(super) is_forward_auth: bool,
     pub(super) body: Content<'a>,
     /// Set when a rule asks for a body that is [`Content::Unread`].
     pub(super) wants_body: Cell<bool>,
@@ -38,6 +40,9 @@ impl AttributeSource for RequestView<'_> {
         let Parts { method, uri, headers, .. } = self.head;
         match name.kind() {
             Kind::Ip => values.push(self.peer.map(|peer| self.proxies.client(peer, headers))),
+            Kind::Method | Kind::Path | Kind::Host if self.is_forward_auth => {
+                read_forwarded(name.kind(), headers, values);
+            }
             Kind::Method => values.push(method.as_str()),
             Kind::Path => values.push(uri.path_and_query().map_or("/", |target| target.as_str())),
             Kind::Host => {
@@ -57,6 +62,18 @@ impl AttributeSource for RequestView<'_> {
             },
             _ => {}
         }
+    }
+}
+
+/// A proxy that leaves the method or the path out would otherwise lift every rule on them.
+fn read_forwarded(kind: Kind, headers: &HeaderMap, values: &mut Values<'_>) {
+    let lines = headers.get_all(match kind {
+        Kind::Method => const { HeaderName::from_static("x-forwarded-method") },
+        Kind::Path => const { HeaderName::from_static("x-forwarded-uri") },
+        _ => const { HeaderName::from_static("x-forwarded-host") },
+    });
+    if lines.iter().map(|line| values.push(line.as_bytes())).count() == 0 && kind != Kind::Host {
+        values.fail(Problem::NotForwarded);
     }
 }
 
