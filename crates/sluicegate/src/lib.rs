@@ -21,6 +21,10 @@ pub use limiter::{
     Ask, BatchError, Checking, Limiter, Outcome, ReceiptError, Reservation, Reserving, RuleCounts,
     Settling,
 };
+#[cfg(feature = "tokio")]
+pub use limiter::{Descriptor, DescriptorStatus, Hits, Ruling};
+#[cfg(feature = "tokio")]
+pub use rules::EnvoyConfig;
 pub use rules::{Explanation, Rules, RulesError, Warning};
 #[cfg(feature = "jwt")]
 pub use rules::{Jwks, JwksError};

@@ -1,6 +1,8 @@
 //! Rules and a store, put together.
 
 mod checking;
+#[cfg(feature = "tokio")]
+mod descriptors;
 mod edition;
 mod explain;
 mod log;
@@ -14,6 +16,8 @@ use arc_swap::ArcSwap;
 use sluicegate_core::Demand;
 
 pub use checking::{Checking, Reserving};
+#[cfg(feature = "tokio")]
+pub use descriptors::{Descriptor, DescriptorStatus, Hits, Ruling};
 use edition::Edition;
 pub use receipt::ReceiptError;
 pub use reservation::{Outcome, Reservation, Settling};

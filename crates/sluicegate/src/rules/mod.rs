@@ -2,6 +2,8 @@
 
 mod ban;
 mod catalog;
+#[cfg(feature = "tokio")]
+mod descriptors;
 mod error;
 mod explain;
 mod facts;
@@ -22,12 +24,16 @@ use std::{
     str::FromStr,
 };
 
+#[cfg(feature = "tokio")]
+pub(crate) use descriptors::{DescriptorTree, EnvoyTerms, Placed};
 pub use error::{RulesError, Warning};
 pub use explain::Explanation;
 #[cfg(feature = "jwt")]
 pub use jwt::{Jwks, JwksError};
 pub(crate) use key::Client;
 pub(crate) use plan::{Hold, Line, Plan, Treatment};
+#[cfg(feature = "tokio")]
+pub use read::envoy::EnvoyConfig;
 pub(crate) use usage::Usage;
 
 use self::{
@@ -60,6 +66,8 @@ pub struct Rules {
     max_body: usize,
     #[cfg(feature = "jwt")]
     jwt: Option<jwt::Verifier>,
+    #[cfg(feature = "tokio")]
+    descriptors: Option<DescriptorTree>,
     files: Vec<PathBuf>,
     version: String,
     warnings: Vec<Warning>,
@@ -123,6 +131,12 @@ impl Rules {
     /// The longest body, in bytes, that a door reads for `body.FIELD`.
     pub fn max_body(&self) -> usize {
         self.max_body
+    }
+
+    /// Present if the rules were compiled from Envoy's configuration.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn descriptor_tree(&self) -> Option<&DescriptorTree> {
+        self.descriptors.as_ref()
     }
 
     /// Likely mistakes, in the order of the file.

@@ -160,6 +160,15 @@ impl Plan {
         Ok(true)
     }
 
+    /// Drops the charge and the attempt of a line that repeats an earlier one.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn withdraw(&mut self, line: usize, charge: usize) {
+        self.charges.remove(charge);
+        self.attempts.retain(|attempt| attempt.line != line);
+        (self.lines[line].treatment, self.lines[line].key_missing) =
+            (Treatment::Unidentified, false);
+    }
+
     /// What to ask the store, each slice all or nothing. For a banned client, that is nothing.
     #[inline]
     pub(crate) fn for_each_call(&self, call: impl FnMut(&[Charge])) {

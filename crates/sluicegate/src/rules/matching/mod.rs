@@ -5,6 +5,8 @@ mod index;
 mod path;
 mod pattern;
 
+#[cfg(feature = "tokio")]
+pub(crate) use glob::Glob;
 pub(crate) use index::{Candidates, Index};
 pub(crate) use path::PathPattern;
 pub(crate) use pattern::{Pattern, PatternSet, address_in, network_of};

@@ -4,6 +4,8 @@ mod advice;
 mod aftermath;
 mod condition;
 mod derived;
+#[cfg(feature = "tokio")]
+pub(super) mod envoy;
 #[cfg(feature = "jwt")]
 mod jwt;
 mod rule;
@@ -129,6 +131,8 @@ impl Reader<'_> {
             #[cfg(feature = "jwt")]
             jwt: jwt.map(|jwt| super::jwt::Verifier { wanted: self.catalog.claims(), ..jwt }),
             catalog: std::mem::replace(&mut self.catalog, Catalog::new()),
+            #[cfg(feature = "tokio")]
+            descriptors: None,
             files: std::mem::take(&mut self.files),
             ipv6_prefix: ipv6_prefix.unwrap_or(64),
             max_body: max_body.unwrap_or(1 << 20),

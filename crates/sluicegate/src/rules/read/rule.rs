@@ -169,7 +169,7 @@ fn name(node: &Node) -> Result<&'static str, Remark> {
 }
 
 /// Keeps each distinct name for ever, so that decisions can carry one without counting references.
-fn intern(name: &str) -> &'static str {
+pub(super) fn intern(name: &str) -> &'static str {
     static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     let mut names = NAMES.lock();
     names.get(name).copied().unwrap_or_else(|| {

@@ -29,16 +29,26 @@ pub(crate) struct Fields<'a> {
     entries: &'a [(Node, Node)],
 }
 
-/// The parser's default budgets bound the depth, the number of nodes and the expansion of aliases.
 pub(crate) fn parse(text: &str) -> Result<Node, Remark> {
-    let options = serde_saphyr::options! {
+    match serde_saphyr::from_str_with_options(text, options()) {
+        Ok(root) => Ok(Node::new(root, text)),
+        Err(error) => Err(explain(&error, text)),
+    }
+}
+
+#[cfg(feature = "tokio")]
+pub(crate) fn parse_documents(text: &str) -> Result<Vec<Node>, Remark> {
+    let roots: Vec<_> = serde_saphyr::from_str_multiple_with_options(text, options())
+        .map_err(|error| explain(&error, text))?;
+    Ok(roots.into_iter().map(|root| Node::new(root, text)).collect())
+}
+
+/// The parser's default budgets bound the depth, the number of nodes and the expansion of aliases.
+fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
         budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
-    };
-    match serde_saphyr::from_str_with_options(text, options) {
-        Ok(root) => Ok(Node::new(root, text)),
-        Err(error) => Err(explain(&error, text)),
     }
 }
 

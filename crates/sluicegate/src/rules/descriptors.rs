@@ -1,0 +1,109 @@
+//! Which rule an Envoy descriptor falls under, as envoyproxy/ratelimit decides it.
+//!
+//! Each limit of its configuration is an ordinary rule that matches on the attribute `limit` and is
+//! keyed by the attribute `descriptor`. The tree here derives those two from a descriptor.
+
+use ahash::HashMap;
+use smallvec::SmallVec;
+
+use super::matching::Glob;
+use crate::{AttributeSource, Name, Values};
+
+pub(crate) const LIMIT: &str = "limit";
+pub(crate) const DESCRIPTOR: &str = "descriptor";
+
+type Text = Box<[u8]>;
+
+#[derive(Debug, Default)]
+pub(crate) struct DescriptorTree {
+    pub(super) domains: HashMap<Text, Domain>,
+}
+
+#[derive(Debug)]
+pub(super) struct Domain {
+    pub(super) root: Level,
+    /// Stands in where a descriptor brings its own limit and matches none in the tree.
+    pub(super) supplied: EnvoyTerms,
+}
+
+/// Sibling descriptors, by key.
+pub(super) type Level = HashMap<Text, Siblings>;
+
+#[derive(Debug, Default)]
+pub(super) struct Siblings {
+    pub(super) exact: HashMap<Text, Branch>,
+    /// In the order of the file.
+    pub(super) wildcards: Vec<(Glob, Branch)>,
+    pub(super) any: Option<Branch>,
+}
+
+#[derive(Debug)]
+pub(super) struct Branch {
+    pub(super) leaf: Option<EnvoyTerms>,
+    /// All the values that reach this wildcard count as one.
+    pub(super) pooled: bool,
+    pub(super) children: Level,
+}
+
+/// What one `rate_limit` has beyond its rule.
+#[derive(Debug, Default)]
+pub(crate) struct EnvoyTerms {
+    /// What its rule matches on.
+    pub(super) id: String,
+    pub(crate) name: Option<&'static str>,
+    pub(crate) replaces: Vec<String>,
+    pub(crate) unlimited: bool,
+    pub(crate) quota_mode: bool,
+}
+
+/// A descriptor that has a limit, as the attributes that lead to its rule.
+pub(crate) struct Placed<'t> {
+    pub(crate) terms: &'t EnvoyTerms,
+    key: SmallVec<[u8; 128]>,
+}
+
+impl DescriptorTree {
+    /// The limit on the descriptor that the last entry reaches. There is no backtracking.
+    pub(crate) fn place<'a>(
+        &self,
+        domain: &[u8],
+        entries: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+        has_own_limit: bool,
+    ) -> Option<Placed<'_>> {
+        let domain = self.domains.get(domain)?;
+        let (mut level, mut leaf) = (Some(&domain.root), None);
+        // The first byte keeps a descriptor with no entries from looking like a missing key.
+        let mut key = SmallVec::from_slice(&[1]);
+        for (name, value) in entries {
+            let branch = level.and_then(|level| level.get(name)?.find(value));
+            (level, leaf) = (branch.map(|b| &b.children), branch.and_then(|b| b.leaf.as_ref()));
+            let pooled = !has_own_limit && branch.is_some_and(|branch| branch.pooled);
+            for part in [name, if pooled { &[] } else { value }] {
+                key.extend_from_slice(&(part.len() as u32).to_be_bytes());
+                key.extend_from_slice(part);
+            }
+        }
+        let leaf = match has_own_limit {
+            true => leaf.filter(|leaf| !leaf.unlimited).unwrap_or(&domain.supplied),
+            false => leaf?,
+        };
+        Some(Placed { terms: leaf, key })
+    }
+}
+
+impl Siblings {
+    fn find(&self, value: &[u8]) -> Option<&Branch> {
+        let wildcard = || self.wildcards.iter().find(|(glob, _)| glob.matches(value));
+        self.exact.get(value).or_else(|| wildcard().map(|(_, branch)| branch)).or(self.any.as_ref())
+    }
+}
+
+impl AttributeSource for Placed<'_> {
+    fn read(&self, name: &Name, values: &mut Values<'_>) {
+        match name.as_str() {
+            LIMIT => values.push(&self.terms.id),
+            DESCRIPTOR => values.push(&self.key[..]),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Rule names for Envoy's limits: `domain.key_value.key`, as its own statistics have them.
+
+use std::{collections::HashSet, hash::Hasher};
+
+use siphasher::sip::SipHasher24;
+
+/// Leaves room for a digest within a rule's longest name.
+const LONGEST: usize = 110;
+const SECRETIVE: [&str; 7] = ["apikey", "auth", "cookie", "password", "secret", "session", "token"];
+
+/// The way from a domain down to a descriptor.
+#[derive(Clone)]
+pub(super) struct Trail {
+    readable: String,
+    /// Of the parts, which no two trails share even where they read alike.
+    digest: SipHasher24,
+}
+
+impl Trail {
+    pub(super) fn new(domain: &str) -> Self {
+        let mut trail = Self { readable: domain.to_owned(), digest: SipHasher24::new() };
+        trail.digest(domain);
+        trail
+    }
+
+    /// Names are shown in metrics, so a value that may be a credential is left as a digest.
+    pub(super) fn down(&self, key: &str, value: &str) -> Self {
+        let mut trail = self.clone();
+        trail.digest(key);
+        trail.digest(value);
+        let letters = key.to_ascii_lowercase().replace(['-', '_'], "");
+        trail.readable += &match value {
+            "" => format!(".{key}"),
+            _ if SECRETIVE.iter().any(|word| letters.contains(word)) => {
+                format!(".{key}_#{:08x}", trail.digest.finish() as u32)
+            }
+            _ => format!(".{key}_{value}"),
+        };
+        trail
+    }
+
+    /// A name that is not yet `taken`, and fit for a header.
+    pub(super) fn name(&self, taken: &mut HashSet<String>) -> String {
+        let fit = |c: char| if c.is_ascii_graphic() && !matches!(c, '"' | '\\') { c } else { '-' };
+        let name: String = self.readable.chars().map(fit).take(LONGEST).collect();
+        if name == self.readable && taken.insert(name.clone()) {
+            return name;
+        }
+        format!("{name}#{:016x}", self.digest.finish())
+    }
+
+    fn digest(&mut self, part: &str) {
+        self.digest.write(&(part.len() as u64).to_le_bytes());
+        self.digest.write(part.as_bytes());
+    }
+}
