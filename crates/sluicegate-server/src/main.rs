@@ -8,6 +8,7 @@
 mod admin;
 mod api;
 mod commands;
+mod envoy;
 mod gateway;
 mod instance;
 mod json;

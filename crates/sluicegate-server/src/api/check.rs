@@ -10,7 +10,7 @@ use crate::{
     net::{JSON, Reply, problem, read_body, reply},
 };
 
-const MAX_CHECK_BYTES: usize = 1024 * 1024;
+pub(super) const MAX_CHECK_BYTES: usize = 1024 * 1024;
 const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
 /// Room for a decision with a short rule name.
 const DECISION_BYTES: usize = 192;

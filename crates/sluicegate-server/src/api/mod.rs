@@ -1,5 +1,6 @@
 //! The decision service's HTTP door.
 
+mod auth;
 mod check;
 
 use std::{convert::Infallible, net::IpAddr, rc::Rc, sync::Arc, time::Duration};
@@ -8,18 +9,30 @@ use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use sluicegate::{Limiter, Store, http::QuotaHeaders};
+use sluicegate::{
+    Limiter, Store,
+    http::{QuotaHeaders, RateLimitLayer},
+};
 
-use crate::net::{Access, Connection, Drain, HttpServer, Reply, problem, wrong_method};
+use crate::{
+    envoy,
+    net::{
+        Access, Connection, Drain, HttpServer, Reply, problem, read_body, text_reply, wrong_method,
+    },
+};
 
 /// Longer than any proxy keeps an idle connection. They send a check again, and so have it charged
 /// twice, if we close the connection under it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const ONLY_DESCRIPTORS: &str = "under --envoy-config, checks go to POST /json or to the gRPC port";
 
 pub(crate) struct Api<S> {
     pub(crate) limiter: Arc<Limiter<S>>,
     pub(crate) access: Access,
     pub(crate) headers: QuotaHeaders,
+    pub(crate) forward_auth: RateLimitLayer<S>,
+    /// The rules are Envoy's, which would let everything but a descriptor through.
+    pub(crate) only_descriptors: bool,
     pub(crate) drain: Drain,
 }
 
@@ -40,19 +53,38 @@ impl<S: Store> Api<S> {
         caller: IpAddr,
     ) -> Result<Response<Full<Bytes>>, Infallible> {
         let path = request.uri().path();
-        if path == "/healthz" {
-            return Ok(self.drain.health().map(Full::new));
-        }
-        if let Err(denial) = self.access.check(caller, request.headers()) {
-            return Ok(denial.reply().map(Full::new));
-        }
         let outcome = match (path, request.method()) {
+            ("/healthz", _) => Ok(self.drain.health()),
+            ("/healthcheck", _) => Ok(self.envoy_health()),
+            _ if let Err(denial) = self.access.check(caller, request.headers()) => {
+                Ok(denial.reply())
+            }
+            ("/json", &Method::POST) => Box::pin(self.envoy_json(request)).await,
+            ("/json", _) => Ok(wrong_method("POST")),
+            _ if self.only_descriptors => Ok(problem(StatusCode::NOT_FOUND, ONLY_DESCRIPTORS)),
+            ("/v1/auth", _) => Ok(self.auth(request.map(drop), caller).await),
+            ("/v1/auth/nginx", _) => {
+                Ok(auth::for_nginx(self.auth(request.map(drop), caller).await))
+            }
             ("/v1/check", &Method::POST) => self.check(request).await,
             ("/v1/check/batch", &Method::POST) => Box::pin(self.check_batch(request)).await,
             ("/v1/check" | "/v1/check/batch", _) => Ok(wrong_method("POST")),
             _ => Ok(problem(StatusCode::NOT_FOUND, "no such path: checks go to POST /v1/check")),
         };
         Ok(outcome.unwrap_or_else(|fault| *fault).map(Full::new))
+    }
+
+    async fn envoy_json(&self, request: Request<Incoming>) -> Outcome {
+        let body = read_body(request.into_body(), check::MAX_CHECK_BYTES).await?;
+        envoy::json::answer(&self.limiter, self.headers, &body).await.map_err(bad_request)
+    }
+
+    /// As envoyproxy/ratelimit words it.
+    fn envoy_health(&self) -> Reply {
+        match self.drain.has_begun() {
+            false => text_reply(StatusCode::OK, "OK"),
+            true => text_reply(StatusCode::INTERNAL_SERVER_ERROR, ""),
+        }
     }
 }
 

@@ -1,12 +1,15 @@
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use sluicegate::{Limiter, Store, http::QuotaHeaders};
+use sluicegate::{Limiter, Store};
 
 use crate::{
     api::Api,
-    instance::{self, Doors, Options, is_loopback},
+    envoy::RateLimitService,
+    instance::{
+        self, Doors, EnvoyOptions, Options, Screening, Source, address, duration, is_loopback,
+    },
     net::{Access, Listener, Ranges, Token, Workers},
 };
 
@@ -21,23 +24,61 @@ pub(crate) struct Serve {
     #[arg(long, env = "SLUICEGATE_ALLOW_FROM", value_name = "CIDR,...", help_heading = "Callers")]
     allow_from: Option<Ranges>,
 
-    #[command(flatten)]
+    /// The longest that forward auth holds a request. Keep it under the proxy's own timeout
+    #[arg(long, env = "SLUICEGATE_AUTH_MAX_DELAY", value_name = "TIME", value_parser = duration)]
+    #[arg(default_value = "25s", help_heading = "Callers")]
+    auth_max_delay: Duration,
+
+    /// Where to serve Envoy's rate limit service
+    #[arg(long, env = "SLUICEGATE_GRPC", value_name = "ADDR", value_parser = address)]
+    #[arg(help_heading = "Envoy")]
+    grpc: Option<SocketAddr>,
+
+    #[command(flatten, next_help_heading = "Envoy")]
+    envoy: EnvoyOptions,
+
+    #[command(flatten, next_help_heading = None)]
     options: Options,
 }
 
 struct Service {
     http: Listener,
+    grpc: Option<Listener>,
     access: Access,
-    headers: QuotaHeaders,
+    screening: Screening,
+    auth_max_delay: Duration,
+    is_envoy_config: bool,
 }
 
 impl Serve {
     pub(super) fn run(self) -> Result<()> {
         let (options, access) = (&self.options, self.access()?);
-        instance::run(options, options.source.source()?, || {
+        let mut screening = options.screening();
+        let source = match self.envoy.config() {
+            None => options.source.source()?,
+            Some(config) => {
+                ensure!(
+                    options.source.source().is_err(),
+                    "--envoy-config takes the place of --limit"
+                );
+                // envoyproxy/ratelimit adds none, and Envoy may be adding its own.
+                screening.headers = options.headers.unwrap_or("none".parse()?);
+                Source::Envoy(config)
+            }
+        };
+        let is_envoy_config = matches!(source, Source::Envoy(_));
+        instance::run(options, source, || {
             let tls = options.tls.acceptor()?;
-            let http = instance::bind("--listen", options.listen)?.with_tls(tls);
-            Ok(Service { http, access, headers: options.headers.unwrap_or_default() })
+            let bind =
+                |flag, address| anyhow::Ok(instance::bind(flag, address)?.with_tls(tls.clone()));
+            Ok(Service {
+                http: bind("--listen", options.listen)?,
+                grpc: self.grpc.map(|address| bind("--grpc", address)).transpose()?,
+                access,
+                screening,
+                auth_max_delay: self.auth_max_delay,
+                is_envoy_config,
+            })
         })
     }
 
@@ -47,7 +88,7 @@ impl Serve {
             || self.allow_from.is_some()
             || self.options.tls.tls_client_ca.is_some();
         ensure!(
-            guarded || is_loopback(self.options.listen),
+            guarded || (is_loopback(self.options.listen) && self.grpc.is_none_or(is_loopback)),
             "off loopback, the decision service needs --token, --tls-client-ca or --allow-from: \
              its callers can spend and refund anyone's quota"
         );
@@ -57,9 +98,28 @@ impl Serve {
 
 impl Doors for Service {
     async fn open<S: Store>(self, limiter: Arc<Limiter<S>>, workers: &Workers) -> Result<()> {
-        tracing::info!("deciding on {}", self.http.url());
-        let (Self { http, access, headers }, drain) = (self, workers.drain().clone());
-        workers.serve(http, move || Api { limiter, access, headers, drain }.door());
+        let Self { http, grpc, access, mut screening, auth_max_delay, is_envoy_config } = self;
+        let (headers, drain) = (screening.headers, workers.drain().clone());
+        if let Some(grpc) = grpc {
+            tracing::info!("answering Envoy on {}", grpc.url());
+            let (limiter, access, drain) = (limiter.clone(), access.clone(), drain.clone());
+            let explains_refusals = !is_envoy_config;
+            workers.serve(grpc, move || {
+                RateLimitService { limiter, access, headers, explains_refusals, drain }.door()
+            });
+        } else if is_envoy_config {
+            tracing::warn!("Envoy has no port to call: add --grpc 127.0.0.1:8081");
+        }
+
+        tracing::info!("deciding on {}", http.url());
+        // Whoever may call forward auth is believed about the client.
+        screening.proxies = screening.proxies.hops(1);
+        let layer = screening.layer(limiter.clone());
+        workers.serve(http, move || {
+            let forward_auth = layer.forward_auth().max_delay(auth_max_delay);
+            let only_descriptors = is_envoy_config;
+            Api { limiter, access, headers, forward_auth, only_descriptors, drain }.door()
+        });
         Ok(())
     }
 }

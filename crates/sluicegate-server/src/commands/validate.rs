@@ -1,23 +1,32 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use sluicegate::Rules;
+
+use crate::instance::EnvoyOptions;
 
 #[derive(Args)]
 pub(crate) struct Validate {
     /// The rules file
-    #[arg(env = "SLUICEGATE_RULES")]
-    file: PathBuf,
+    #[arg(env = "SLUICEGATE_RULES", value_name = "FILE")]
+    rules: Option<PathBuf>,
+
+    #[command(flatten)]
+    envoy: EnvoyOptions,
 }
 
 impl Validate {
     pub(super) fn run(self) -> Result<()> {
-        let rules = Rules::load(&self.file)?;
+        let (path, rules) = match (&self.rules, self.envoy.config()) {
+            (Some(file), _) => (file.clone(), Rules::load(file)?),
+            (_, Some(config)) => (self.envoy.envoy_config.unwrap_or_default(), config.load()?),
+            (None, None) => bail!("give a rules file, or --envoy-config PATH"),
+        };
         rules.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
         let count = rules.names().len();
         let plural = if count == 1 { "" } else { "s" };
-        println!("{} is valid: {count} rule{plural}", self.file.display());
+        println!("{} is valid: {count} rule{plural}", path.display());
         Ok(())
     }
 }

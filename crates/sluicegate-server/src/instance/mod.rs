@@ -13,8 +13,8 @@ use sluicegate::{Limiter, Store};
 use tokio::runtime::{Builder, LocalOptions};
 
 pub(crate) use self::{
-    options::{Options, Screening, duration, is_loopback},
-    source::{Freshness, Source, SourceOptions},
+    options::{Options, Screening, address, duration, is_loopback},
+    source::{EnvoyOptions, Freshness, Source, SourceOptions},
     store::{Measured, StoreOptions},
 };
 use self::{source::Loaded, store::AnyStore};

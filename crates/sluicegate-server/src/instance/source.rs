@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use sluicegate::{Limiter, Rules, Store};
+use sluicegate::{EnvoyConfig, Limiter, Rules, RulesError, Store};
 
 use super::watch::{LOOK_EVERY, Snapshot, Watch};
 
@@ -32,9 +32,28 @@ pub(crate) struct SourceOptions {
     key: Option<String>,
 }
 
+#[derive(Args)]
+pub(crate) struct EnvoyOptions {
+    /// A configuration of envoyproxy/ratelimit, as a file or a folder, in place of a rules file
+    #[arg(long, env = "SLUICEGATE_ENVOY_CONFIG", value_name = "PATH", conflicts_with = "rules")]
+    pub(crate) envoy_config: Option<PathBuf>,
+
+    /// Let several documents of --envoy-config add to one domain
+    #[arg(long, env = "SLUICEGATE_ENVOY_MERGE_DOMAINS")]
+    envoy_merge_domains: bool,
+}
+
 pub(crate) enum Source {
-    Limit { limit: String, key: String },
-    File(PathBuf),
+    Limit {
+        limit: String,
+        key: String,
+    },
+    /// With the files that it named when it was last read, such as tables.
+    File {
+        file: PathBuf,
+        companions: Vec<PathBuf>,
+    },
+    Envoy(EnvoyConfig),
 }
 
 /// The first rules, and the watch that began before they were read.
@@ -53,7 +72,7 @@ pub(crate) struct Freshness {
 impl SourceOptions {
     pub(crate) fn source(&self) -> Result<Source> {
         Ok(match (self.rules.clone(), self.limit.clone()) {
-            (Some(file), _) => Source::File(file),
+            (Some(file), _) => Source::File { file, companions: Vec::new() },
             (_, Some(limit)) => {
                 Source::Limit { limit, key: self.key.clone().unwrap_or("ip".into()) }
             }
@@ -62,54 +81,76 @@ impl SourceOptions {
     }
 }
 
+impl EnvoyOptions {
+    pub(crate) fn config(&self) -> Option<EnvoyConfig> {
+        Some(EnvoyConfig::new(self.envoy_config.as_ref()?).merge_domains(self.envoy_merge_domains))
+    }
+}
+
 impl Source {
-    fn load(&self) -> Result<Rules> {
-        let rules = match self {
+    fn load(&mut self) -> Result<Rules> {
+        Ok(match self {
             Self::Limit { limit, key } => {
-                return Rules::single(limit, key).context("cannot use --limit and --key");
+                Rules::single(limit, key).context("cannot use --limit and --key")?
             }
-            Self::File(file) => Rules::load(file)?,
-        };
-        let warn = |warning: String| warning.lines().for_each(|line| tracing::warn!("{line}"));
-        rules.warnings().iter().map(ToString::to_string).for_each(warn);
-        Ok(rules)
+            Self::File { file, companions } => {
+                let loaded = Rules::load(file);
+                *companions = loaded.as_ref().map_or_else(RulesError::files, Rules::files).to_vec();
+                loaded?
+            }
+            Self::Envoy(config) => config.load()?,
+        })
     }
 
     fn snapshot(&self) -> Snapshot {
         Snapshot::of(match self {
             Self::Limit { .. } => Vec::new(),
-            Self::File(file) => vec![file.clone()],
+            Self::File { file, companions } => companions.iter().chain([file]).cloned().collect(),
+            Self::Envoy(config) => config.files().unwrap_or_default(),
         })
     }
 
-    pub(super) fn load_first(self) -> Result<Loaded> {
+    pub(super) fn load_first(mut self) -> Result<Loaded> {
         let watch = Watch::new(self.snapshot());
         let rules = self.load()?;
-        tracing::info!(version = %rules.version(), rules = rules.names().len(), "loaded the rules");
+        if !matches!(self, Self::Limit { .. }) {
+            announce("loaded", &rules);
+        }
         Ok(Loaded { source: self, rules, watch })
     }
 
-    fn follow(self, mut watch: Watch, limiter: &Limiter<impl Store>, freshness: &Freshness) -> ! {
+    fn follow(
+        mut self,
+        mut watch: Watch,
+        limiter: &Limiter<impl Store>,
+        freshness: &Freshness,
+    ) -> ! {
         loop {
             thread::sleep(LOOK_EVERY);
             if !watch.has_settled(self.snapshot(), Instant::now()) {
                 continue;
             }
             let loaded = self.load();
+            // A file that changed meanwhile, or that is named for the first time, must settle too.
             if !watch.is_still(&self.snapshot()) {
                 continue;
             }
-            freshness.stale.store(loaded.is_err(), Relaxed);
+            let was_stale = freshness.stale.swap(loaded.is_err(), Relaxed);
             match loaded {
+                Ok(rules) if !was_stale && rules.version() == limiter.rules().version() => {}
                 Ok(rules) => {
-                    let (version, count) = (rules.version().to_owned(), rules.names().len());
                     limiter.reload(rules);
-                    tracing::info!(%version, rules = count, "reloaded the rules");
+                    announce("reloaded", &limiter.rules());
                 }
                 Err(error) => tracing::error!("keeping the last good rules: {error:#}"),
             }
         }
     }
+}
+
+fn announce(event: &str, rules: &Rules) {
+    rules.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    tracing::info!(version = %rules.version(), rules = rules.names().len(), "{event} the rules");
 }
 
 impl Loaded {

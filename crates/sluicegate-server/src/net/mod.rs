@@ -10,11 +10,11 @@ pub(crate) mod tls;
 mod workers;
 
 pub(crate) use self::{
-    access::{Access, Ranges, Token},
+    access::{Access, Denial, Ranges, Token},
     drain::{Drain, StopSignals},
     http::{HttpServer, LocalExecutor, MAX_HEADER_BYTES},
     listener::Listener,
-    reply::{JSON, Reply, problem, read_body, reply, text_reply, wrong_method},
+    reply::{JSON, Reply, append, problem, read_body, reply, text_reply, wrong_method},
     socket::{Connection, Peer, tune},
     workers::Workers,
 };

@@ -1,0 +1,159 @@
+//! As much of gRPC as a service of small, single-message calls needs, directly on h2.
+
+use std::{future::poll_fn, time::Duration};
+
+use bytes::{Buf, BufMut, Bytes};
+use h2::{RecvStream, server::SendResponse};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header::CONTENT_TYPE};
+use prost::Message;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::net::{Drain, MAX_HEADER_BYTES, append};
+
+const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
+const MAX_STREAMS: u32 = 4096;
+/// A flag for compression, and the message's length.
+const PREFIX_BYTES: usize = 5;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+const STATUS: HeaderName = HeaderName::from_static("grpc-status");
+const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Code {
+    InvalidArgument = 3,
+    DeadlineExceeded = 4,
+    NotFound = 5,
+    PermissionDenied = 7,
+    ResourceExhausted = 8,
+    Unimplemented = 12,
+    Unauthenticated = 16,
+}
+
+/// A call's failure. The text is ours and plain ASCII, so it needs no escaping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Status(pub(super) Code, pub(super) &'static str);
+
+/// Runs `answer` on each call of a connection until the peer leaves or the connection has drained.
+pub(super) async fn serve<F: Future<Output = ()> + 'static>(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    drain: &Drain,
+    answer: impl Fn(Request<RecvStream>, Responder) -> F,
+) {
+    let handshake = h2::server::Builder::new()
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEADER_BYTES)
+        .initial_window_size((PREFIX_BYTES + MAX_MESSAGE_BYTES + 1) as u32)
+        .initial_connection_window_size(16 * MAX_MESSAGE_BYTES as u32)
+        // Envoy resets every call that misses its deadline, so a hiccup brings many resets at once.
+        .max_pending_accept_reset_streams(MAX_STREAMS as usize)
+        .handshake(stream);
+    let opened = drain.until_last_call(tokio::time::timeout(PATIENCE, handshake)).await;
+    let Some(Ok(Ok(mut connection))) = opened else { return };
+    let accept_all = async |connection: &mut h2::server::Connection<_, Bytes>| {
+        while let Some(Ok((request, respond))) = connection.accept().await {
+            tokio::task::spawn_local(answer(request, Responder(respond)));
+        }
+    };
+    if drain.until_last_call(accept_all(&mut connection)).await.is_none() {
+        connection.graceful_shutdown();
+        accept_all(&mut connection).await;
+    }
+}
+
+/// The one message of a call. Its bytes are not copied.
+pub(super) async fn receive<M: Message + Default>(body: &mut RecvStream) -> Result<M, Status> {
+    const BROKEN: Status = Status(Code::InvalidArgument, "the call does not hold one message");
+    let mut whole = Bytes::new();
+    // The window holds a whole message, and h2 gives it back when the stream is dropped.
+    while !body.is_end_stream() {
+        match tokio::time::timeout(PATIENCE, body.data()).await {
+            Ok(Some(Ok(piece))) => append(&mut whole, piece),
+            Ok(Some(Err(_))) => return Err(BROKEN),
+            Ok(None) => break,
+            Err(_) => return Err(Status(Code::DeadlineExceeded, "the message stopped arriving")),
+        }
+        if whole.len() > PREFIX_BYTES + MAX_MESSAGE_BYTES {
+            return Err(Status(Code::ResourceExhausted, "the message is larger than 1 MiB"));
+        }
+    }
+    match (whole.try_get_u8(), whole.try_get_u32()) {
+        (Ok(0), Ok(length)) if length as usize == whole.len() => M::decode(whole)
+            .map_err(|_| Status(Code::InvalidArgument, "the message is not of this method's type")),
+        (Ok(1), _) => Err(Status(Code::Unimplemented, "compressed messages are not supported")),
+        _ => Err(BROKEN),
+    }
+}
+
+/// How long the caller will wait, if it says.
+pub(super) fn timeout(metadata: &HeaderMap) -> Option<Duration> {
+    let (unit, digits) = metadata.get("grpc-timeout")?.as_bytes().split_last()?;
+    let unit = match unit {
+        b'H' => Duration::from_secs(3600),
+        b'M' => Duration::from_secs(60),
+        b'S' => Duration::from_secs(1),
+        b'm' => Duration::from_millis(1),
+        b'u' => Duration::from_micros(1),
+        b'n' => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(str::from_utf8(digits).ok()?.parse().ok()?)
+}
+
+/// The answering side of a call. Sending fails only when the caller has gone, and is then skipped.
+pub(super) struct Responder(SendResponse<Bytes>);
+
+impl Responder {
+    /// Answers with one message, or with a failure.
+    pub(super) fn finish(mut self, outcome: Result<impl Message, Status>) {
+        let _ = match outcome {
+            Ok(message) => self.0.send_response(head(), false).and_then(|mut stream| {
+                stream.send_data(frame(&message), false)?;
+                stream.send_trailers(success())
+            }),
+            Err(Status(code, reason)) => {
+                let mut head = head();
+                head.headers_mut().insert(STATUS, (code as u16).into());
+                head.headers_mut().insert(MESSAGE, HeaderValue::from_static(reason));
+                self.0.send_response(head, true).map(drop)
+            }
+        };
+    }
+
+    /// Answers with one message at once and another later, unless the caller leaves in between.
+    pub(super) async fn stream<M: Message>(
+        mut self,
+        first: M,
+        then: impl Future<Output = ()>,
+        last: M,
+    ) {
+        let Ok(mut stream) = self.0.send_response(head(), false) else { return };
+        let _ = stream.send_data(frame(&first), false);
+        tokio::select! {
+            _ = poll_fn(|cx| stream.poll_reset(cx)) => {}
+            () = then => {
+                let _ = stream.send_data(frame(&last), false);
+                let _ = stream.send_trailers(success());
+            }
+        }
+    }
+}
+
+fn head() -> Response<()> {
+    let mut head = Response::new(());
+    head.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/grpc") });
+    head
+}
+
+fn success() -> HeaderMap {
+    HeaderMap::from_iter([(STATUS, const { HeaderValue::from_static("0") })])
+}
+
+fn frame(message: &impl Message) -> Bytes {
+    let length = message.encoded_len();
+    let mut frame = Vec::with_capacity(PREFIX_BYTES + length);
+    frame.put_u8(0);
+    frame.put_u32(length as u32);
+    message.encode_raw(&mut frame);
+    frame.into()
+}

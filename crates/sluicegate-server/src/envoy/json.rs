@@ -1,0 +1,169 @@
+//! `/json`: the gRPC call in protobuf's JSON form.
+
+use std::fmt::Display;
+
+use http::StatusCode;
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde_json::Value;
+use sluicegate::{Limiter, Store, http::QuotaHeaders};
+
+use super::{
+    grpc::Status,
+    messages::{self, RateLimitRequest, Unit, Verdict},
+    translate,
+};
+use crate::{
+    json::{Object, parse},
+    net::{JSON, Reply, reply},
+};
+
+/// Fails with the reason for a 400.
+pub(crate) async fn answer(
+    limiter: &Limiter<impl Store>,
+    headers: QuotaHeaders,
+    body: &[u8],
+) -> Result<Reply, String> {
+    let Object::<Call>(call) = parse(body)?;
+    let call = RateLimitRequest::from(call);
+    translate::validate(&call).map_err(|Status(_, reason)| reason)?;
+    let ruling = translate::decide(limiter, &call, || None).await.map_err(|e| e.to_string())?;
+    let (status, overall_code) = match ruling.decision.allowed() {
+        true => (StatusCode::OK, Verdict::Ok),
+        false => (StatusCode::TOO_MANY_REQUESTS, Verdict::OverLimit),
+    };
+    let statuses = ruling.statuses().iter().map(|status| translate::status(status).into());
+    let answer = Answer { overall_code, statuses: statuses.collect() };
+    let mut reply = reply(status, JSON, serde_json::to_vec(&answer).map_err(|e| e.to_string())?);
+    headers.write(&ruling.decision, reply.headers_mut());
+    Ok(reply)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    domain: Option<String>,
+    descriptors: Option<Vec<Object<Descriptor>>>,
+    #[serde(alias = "hitsAddend")]
+    hits_addend: Option<Number<u32>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Descriptor {
+    entries: Option<Vec<Object<Entry>>>,
+    limit: Option<Override>,
+    #[serde(alias = "hitsAddend")]
+    hits_addend: Option<Number<u64>>,
+    #[serde(alias = "isNegativeHits")]
+    is_negative_hits: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    key: Option<String>,
+    value: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Override {
+    #[serde(alias = "requestsPerUnit")]
+    requests_per_unit: Option<Number<u32>>,
+    unit: NameOrNumber,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a unit such as \"MINUTE\"")]
+enum NameOrNumber {
+    Name(Unit),
+    Number(i32),
+}
+
+/// An integer, in quotes or not.
+struct Number<T>(T);
+
+impl<'a, T: std::str::FromStr<Err: Display>> Deserialize<'a> for Number<T> {
+    fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
+        let number = Value::deserialize(json)?.to_string().trim_matches('"').parse();
+        number.map(Self).map_err(|error| Error::custom(format!("a count is invalid: {error}")))
+    }
+}
+
+impl From<Call> for RateLimitRequest {
+    fn from(call: Call) -> Self {
+        let entry = |Object(Entry { key, value })| messages::Entry {
+            key: key.unwrap_or_default().into(),
+            value: value.unwrap_or_default().into(),
+        };
+        let limit = |Override { requests_per_unit, unit }| messages::Limit {
+            requests_per_unit: requests_per_unit.map_or(0, |Number(count)| count),
+            unit: match unit {
+                NameOrNumber::Name(unit) => unit.into(),
+                NameOrNumber::Number(unit) => unit,
+            },
+            name: Default::default(),
+        };
+        let descriptor = |Object(given): Object<Descriptor>| messages::Descriptor {
+            entries: given.entries.into_iter().flatten().map(entry).collect(),
+            limit: given.limit.map(limit),
+            hits_addend: given.hits_addend.map(|Number(hits)| hits),
+            is_negative_hits: given.is_negative_hits.unwrap_or_default(),
+        };
+        Self {
+            domain: call.domain.unwrap_or_default().into(),
+            descriptors: call.descriptors.into_iter().flatten().map(descriptor).collect(),
+            hits_addend: call.hits_addend.map_or(0, |Number(hits)| hits),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    overall_code: Verdict,
+    statuses: Vec<Standing>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Standing {
+    code: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    current_limit: Option<CurrentLimit>,
+    #[serde(skip_serializing_if = "is_default")]
+    limit_remaining: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    duration_until_reset: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct CurrentLimit {
+    #[serde(skip_serializing_if = "is_default")]
+    name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    requests_per_unit: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    unit: Unit,
+}
+
+/// Protobuf leaves such a field out.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl From<messages::DescriptorStatus> for Standing {
+    fn from(status: messages::DescriptorStatus) -> Self {
+        Self {
+            code: status.code(),
+            current_limit: status.current_limit.map(|limit| CurrentLimit {
+                name: String::from_utf8_lossy(&limit.name).into_owned(),
+                requests_per_unit: limit.requests_per_unit,
+                unit: limit.unit(),
+            }),
+            limit_remaining: status.limit_remaining,
+            duration_until_reset: status.duration_until_reset.map(|d| format!("{}s", d.seconds)),
+        }
+    }
+}

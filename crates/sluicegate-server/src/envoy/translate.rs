@@ -1,0 +1,86 @@
+//! Between Envoy's messages and the limiter's descriptors.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use sluicegate::{Hits, Limiter, Period, Ruling, Store};
+
+use super::{
+    grpc::{Code, Status},
+    messages::{Descriptor, DescriptorStatus, Limit, RateLimitRequest, Seconds, Unit, Verdict},
+};
+
+const MAX_DESCRIPTORS: usize = 1_000;
+const DAY: u64 = 24 * 60 * 60;
+const UNITS: [(Unit, u64); 7] = [
+    (Unit::Second, 1),
+    (Unit::Minute, 60),
+    (Unit::Hour, 60 * 60),
+    (Unit::Day, DAY),
+    (Unit::Week, 7 * DAY),
+    (Unit::Month, 30 * DAY),
+    (Unit::Year, 365 * DAY),
+];
+
+/// Turns away a call that Envoy's configuration, not its client, is to blame for.
+pub(super) fn validate(call: &RateLimitRequest) -> Result<(), Status> {
+    let mut limits = call.descriptors.iter().filter_map(|descriptor| descriptor.limit.as_ref());
+    let fault = match call.descriptors.len() {
+        _ if call.domain.is_empty() => "the domain must not be empty",
+        0 => "the list of descriptors must not be empty",
+        count if count > MAX_DESCRIPTORS => "a call holds at most 1000 descriptors",
+        _ if limits.any(|limit| period(limit).is_none()) => "a descriptor's limit needs a unit",
+        _ => return Ok(()),
+    };
+    Err(Status(Code::InvalidArgument, fault))
+}
+
+pub(super) fn decide<'a, S: Store>(
+    limiter: &'a Limiter<S>,
+    call: &'a RateLimitRequest,
+    patience: impl FnOnce() -> Option<Duration>,
+) -> impl Future<Output = Result<Ruling, sluicegate::AttributeError>> {
+    let descriptor = |given: &'a Descriptor| sluicegate::Descriptor {
+        entries: given.entries.iter().map(|entry| (&entry.key[..], &entry.value[..])),
+        // Envoy does not mark a charge that it makes after the response, so any might be one.
+        hits: match (given.hits_addend, u64::from(call.hits_addend.max(1))) {
+            (own, common) if given.is_negative_hits => Hits::Refund(own.unwrap_or(common)),
+            (Some(own), _) => Hits::Spent(own),
+            (None, common) => Hits::Ask(common),
+        },
+        limit: given
+            .limit
+            .as_ref()
+            .and_then(|limit| Some((limit.requests_per_unit, period(limit)?))),
+    };
+    limiter.check_descriptors(&call.domain, call.descriptors.iter().map(descriptor), patience)
+}
+
+fn period(limit: &Limit) -> Option<Period> {
+    let (_, seconds) = UNITS.iter().find(|(unit, _)| *unit == limit.unit())?;
+    Duration::from_secs(*seconds).try_into().ok()
+}
+
+pub(super) fn verdict(over_limit: bool) -> i32 {
+    if over_limit { Verdict::OverLimit } else { Verdict::Ok }.into()
+}
+
+pub(super) fn status(status: &sluicegate::DescriptorStatus) -> DescriptorStatus {
+    let narrow = |count: u64| count.try_into().unwrap_or(u32::MAX);
+    let limit = |quota: sluicegate::Quota| {
+        let is_period =
+            |(_, seconds): &&_| quota.period().duration() == Duration::from_secs(*seconds);
+        Limit {
+            requests_per_unit: narrow(quota.count()),
+            unit: UNITS.iter().find(is_period).map_or(Unit::Unknown, |(unit, _)| *unit).into(),
+            name: Bytes::from_static(status.name.unwrap_or_default().as_bytes()),
+        }
+    };
+    let seconds = status.reset_after.as_secs() + u64::from(status.reset_after.subsec_nanos() > 0);
+    DescriptorStatus {
+        code: verdict(status.over_limit),
+        current_limit: status.quota.map(limit),
+        limit_remaining: narrow(status.remaining),
+        duration_until_reset: status.quota.map(|_| Seconds { seconds }),
+    }
+}
