@@ -55,7 +55,8 @@ call('HSET', fleet, 'secret', shared.secret or secret, 'newest', newest, 'cursor
 call('EXPIRE', fleet, KEPT_FOR)
 
 local news = {}
-local listed = call('ZRANGEBYSCORE', order, '(' .. seen, '+inf', 'WITHSCORES', 'LIMIT', 0, page_size)
+local listed =
+  call('ZRANGEBYSCORE', order, '(' .. seen, '+inf', 'WITHSCORES', 'LIMIT', 0, page_size)
 for i = 1, #listed, 2 do
   local notice = call('HGET', notices, listed[i])
   local value, lapses = '0', now
