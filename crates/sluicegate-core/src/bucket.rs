@@ -10,18 +10,18 @@ pub struct Bucket {
     pub level: u128,
 }
 
-#[inline]
+#[inline(always)]
 fn level_of(units: u64, quota: &Quota) -> u128 {
     u128::from(units) * u128::from(quota.period().micros())
 }
 
-#[inline]
+#[inline(always)]
 fn drained_in(time: Micros, quota: &Quota) -> u128 {
     u128::from(time) * u128::from(quota.count())
 }
 
 impl Bucket {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self, quota: &Quota, now: Micros) -> bool {
         if let Some(elapsed) = now.checked_sub(self.at) {
             self.level = self.level.saturating_sub(drained_in(elapsed, quota));
@@ -31,27 +31,29 @@ impl Bucket {
         std::mem::replace(&mut self.at, now) > now
     }
 
+    #[inline]
     pub(crate) fn used(&self, quota: &Quota) -> u64 {
-        self.level.div_ceil(level_of(1, quota)).try_into().unwrap_or(u64::MAX)
+        self.level.div_ceil(level_of(1, quota).max(1)).try_into().unwrap_or(u64::MAX)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn uses_at_most(&self, units: u64, quota: &Quota) -> bool {
         self.level <= level_of(units, quota)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn drains_within(&self, time: Micros, quota: &Quota) -> bool {
         self.level <= drained_in(time, quota)
     }
 
     /// How long the level takes to fall to `units`.
+    #[inline]
     pub(crate) fn drain_time(&self, units: u64, quota: &Quota) -> Micros {
         let excess = self.level.saturating_sub(level_of(units, quota));
         excess.div_ceil(quota.count().max(1).into()).try_into().unwrap_or(Micros::MAX)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, units: u64, quota: &Quota) {
         self.level += level_of(units, quota);
     }

@@ -46,11 +46,6 @@ impl Log {
         self.bytes.len()
     }
 
-    /// The cost of all entries.
-    pub fn used(&self) -> u64 {
-        self.used
-    }
-
     /// The time of the last entry.
     pub fn newest(&self) -> Micros {
         self.newest
@@ -114,17 +109,17 @@ impl Log {
         self.used += cost;
     }
 
-    /// Takes up to `units` out of what was recorded at the moment `at`.
-    pub fn refund(&mut self, mut units: u64, at: Micros) {
+    /// Takes up to `units` out of the entries from the moment `at` on, earliest first, unless that
+    /// moment has lapsed. Usage that was reported late lies a little after its moment.
+    pub fn refund(&mut self, quota: &Quota, mut units: u64, at: Micros, now: Micros) {
         let mut later = Vec::new();
-        while !self.bytes.is_empty() && self.newest >= at && units > 0 {
-            let (time, cost) = self.pop_newest();
-            let returned = if time == at { cost.min(units) } else { 0 };
-            units -= returned;
-            later.push((time, cost - returned));
+        while !self.bytes.is_empty() && self.newest >= at && at + quota.period().micros() > now {
+            later.push(self.pop_newest());
         }
         for (time, cost) in later.into_iter().rev() {
-            self.push(cost, time);
+            let returned = cost.min(units);
+            units -= returned;
+            self.push(cost - returned, time);
         }
     }
 
@@ -155,6 +150,7 @@ impl Log {
 }
 
 impl LogSummary {
+    #[inline]
     pub(crate) fn empty(now: Micros) -> Self {
         Self { used: 0, oldest: now, newest: now, blocking: now }
     }

@@ -33,13 +33,14 @@ pub struct Period {
 
 /// Where a period's windows begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u32)]
 pub enum Alignment {
     /// At whole multiples of the period since the Unix epoch.
     Epoch,
     /// On Mondays.
     Monday,
     /// On the first of the month, this many calendar months apart.
-    Months(u8),
+    Months(u32),
 }
 
 impl Alignment {
@@ -107,14 +108,14 @@ impl Period {
             return Err(QuotaError::PeriodOutOfRange);
         }
         let alignment = match self.alignment {
-            Alignment::Months(months) => Alignment::Months(months * factor as u8),
+            Alignment::Months(months) => Alignment::Months(months * factor as u32),
             other => other,
         };
         Ok(Self { length, alignment })
     }
 }
 
-fn months_end(months: u8, now: Micros) -> Option<Micros> {
+fn months_end(months: u32, now: Micros) -> Option<Micros> {
     let epoch = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
     let today = epoch.checked_add(SignedDuration::from_micros(now.try_into().ok()?)).ok()?;
     let month = (i64::from(today.year()) - 1970) * 12 + i64::from(today.month()) - 1;

@@ -19,14 +19,14 @@ pub struct Reading {
 
 impl Reading {
     /// Tests a demand against a state that has been advanced to `now`.
-    #[inline]
+    #[inline(always)]
     pub fn take(quota: Quota, demand: Demand, state: State, now: Micros) -> Self {
         let admitted = state.admits(&quota, demand, now);
         Self { quota, demand, state, now, admitted, charged: false }
     }
 
     /// Takes the cost, if it fits and is more than 0.
-    #[inline]
+    #[inline(always)]
     pub fn charge(&mut self) {
         self.charged = self.admitted && self.demand.cost > 0;
         if self.charged {
@@ -40,6 +40,7 @@ impl Reading {
     }
 
     /// The time until the quota is whole again.
+    #[inline(always)]
     pub fn reset_after(&self) -> Micros {
         self.wait_for(0, |log| log.newest)
     }
@@ -51,6 +52,7 @@ impl Reading {
     }
 
     /// The shortest wait after which a refused demand fits, or `None` if it never can.
+    #[inline(always)]
     pub fn retry_after(&self) -> Option<Micros> {
         let for_room = self.wait_for(self.demand.room(&self.quota)?, |log| log.blocking);
         let for_shorter_delay = match self.quota.algorithm() {
@@ -61,7 +63,7 @@ impl Reading {
     }
 
     /// How long an admitted request must wait for the backlog ahead of it in a leaky bucket.
-    #[inline]
+    #[inline(always)]
     pub fn delay(&self) -> Micros {
         match self.state {
             State::Bucket(bucket) if self.quota.algorithm() == Algorithm::LeakyBucket => {
@@ -83,11 +85,13 @@ impl Reading {
         }
     }
 
+    #[inline(always)]
     fn used(&self) -> u64 {
         self.state.used(&self.quota, self.now)
     }
 
     /// The time until no more than `units` are in use. In a log, `entry` must lapse for that.
+    #[inline(always)]
     fn wait_for(&self, units: u64, entry: fn(&crate::LogSummary) -> Micros) -> Micros {
         if self.used() <= units {
             return 0;

@@ -11,13 +11,13 @@ pub struct Demand {
 
 impl Demand {
     /// A request that can wait for as long as the queue takes.
-    #[inline]
+    #[inline(always)]
     pub const fn new(cost: u64) -> Self {
         Self { cost, max_delay: Micros::MAX }
     }
 
     /// The most that may be in use for this to pass, or `None` if it never can.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn room(&self, quota: &Quota) -> Option<u64> {
         quota.capacity().checked_sub(self.cost.max(1))
     }
@@ -45,7 +45,7 @@ pub enum State {
 
 impl State {
     /// A counter that has used nothing.
-    #[inline]
+    #[inline(always)]
     pub fn fresh(quota: &Quota, now: Micros) -> Self {
         match quota.algorithm() {
             Algorithm::TokenBucket | Algorithm::LeakyBucket => {
@@ -65,7 +65,7 @@ impl State {
     /// which gives nothing away. After a longer step the counter carries on from `now` with its
     /// usage kept, which locks nobody out. That returns `true`: the state must then be saved even
     /// if nothing is charged.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, quota: &Quota, now: Micros) -> bool {
         match self {
             Self::Bucket(bucket) => bucket.advance(quota, now),
@@ -75,7 +75,7 @@ impl State {
     }
 
     /// The units in use, rounded up.
-    #[inline]
+    #[inline(always)]
     pub fn used(&self, quota: &Quota, now: Micros) -> u64 {
         match self {
             Self::Bucket(bucket) => bucket.used(quota),
@@ -84,8 +84,17 @@ impl State {
         }
     }
 
-    /// Whether the demand fits.
+    /// Whether nothing is in use, so that the counter may be forgotten.
     #[inline]
+    pub fn has_lapsed(&self, quota: &Quota, now: Micros) -> bool {
+        match self {
+            Self::Bucket(bucket) => bucket.level == 0,
+            _ => self.used(quota, now) == 0,
+        }
+    }
+
+    /// Whether the demand fits.
+    #[inline(always)]
     pub fn admits(&self, quota: &Quota, demand: Demand, now: Micros) -> bool {
         demand.room(quota).is_some_and(|room| match self {
             Self::Bucket(bucket) => {
@@ -98,7 +107,7 @@ impl State {
     }
 
     /// Takes `units`, whether or not they fit.
-    #[inline]
+    #[inline(always)]
     pub fn charge(&mut self, quota: &Quota, units: u64, now: Micros) {
         match self {
             Self::Bucket(bucket) => bucket.add(units, quota),
@@ -113,8 +122,7 @@ impl State {
 
     /// As much of `units` as may be charged into debt. The cap keeps every sum exact in a double.
     pub fn debt_allowed(&self, quota: &Quota, units: u64, now: Micros) -> u64 {
-        let cap = if quota.count() == 0 { 0 } else { 2 * MAX_UNITS };
-        units.min(cap.saturating_sub(self.used(quota, now)))
+        units.min((2 * MAX_UNITS).saturating_sub(self.used(quota, now)))
     }
 
     /// The state as it was before `units` were charged at this same moment.

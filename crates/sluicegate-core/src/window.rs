@@ -12,7 +12,7 @@ pub struct Window {
 }
 
 impl Window {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self, quota: &Quota, now: Micros) -> bool {
         let period = quota.period();
         let stepped_back = self.end.saturating_sub(now) > 2 * period.micros();
@@ -28,18 +28,20 @@ impl Window {
     }
 
     /// The current count, and the part of the previous one still in view, rounded up.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn used(&self, quota: &Quota, now: Micros) -> u64 {
         if self.previous == 0 {
             return self.current;
         }
         let period = quota.period().micros();
         let in_view = self.end.saturating_sub(now).min(period);
-        let weighted = (u128::from(self.previous) * u128::from(in_view)).div_ceil(period.into());
+        let weighted =
+            (u128::from(self.previous) * u128::from(in_view)).div_ceil(period.max(1).into());
         self.current + weighted as u64
     }
 
     /// When no more than `units` will be in use, given that more are now.
+    #[inline]
     pub(crate) fn falls_to(&self, units: u64, quota: &Quota) -> Micros {
         let period = quota.period().micros();
         let (fading, room, gone_at) = match units.checked_sub(self.current) {

@@ -82,6 +82,8 @@ impl Clock {
 #[derive(Debug)]
 pub struct SystemClock {
     cycles: quanta::Clock,
+    /// Microseconds a cycle, times 2^64.
+    scale: u64,
     offset: AtomicU64,
     set_at: AtomicU64,
 }
@@ -90,7 +92,9 @@ impl SystemClock {
     const SET_EVERY: Micros = 100_000;
 
     fn new() -> Self {
-        let clock = Self { cycles: quanta::Clock::new(), offset: 0.into(), set_at: 0.into() };
+        let cycles = quanta::Clock::new();
+        let scale = (cycles.delta_as_nanos(0, 1 << 48) / 1_000).saturating_mul(1 << 16);
+        let clock = Self { cycles, scale, offset: 0.into(), set_at: 0.into() };
         clock.set();
         clock
     }
@@ -106,7 +110,7 @@ impl SystemClock {
 
     #[inline]
     fn uptime(&self) -> Micros {
-        self.cycles.delta_as_nanos(0, self.cycles.raw()) / 1_000
+        ((u128::from(self.cycles.raw()) * u128::from(self.scale)) >> 64) as Micros
     }
 
     #[cold]

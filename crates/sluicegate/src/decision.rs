@@ -114,7 +114,7 @@ impl Decision {
                 if reading.admitted {
                     self.delay = self.delay.max(reading.delay());
                 } else {
-                    self.refuse(rule, Refusal::of(&reading));
+                    self.refuse(rule, Refusal::of(reading));
                 }
                 if self.tightest.is_none() || self.is_tighter(rule, &reading) {
                     self.tightest = Some(Standing { rule, reading });
@@ -132,7 +132,7 @@ impl Decision {
         remaining < least || (remaining == least && refused)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn refuse(&mut self, rule: &'static str, refusal: Refusal) {
         if self.refusal.is_none_or(|(_, other)| refusal.severity() > other.severity()) {
             self.refusal = Some((rule, refusal));
@@ -141,8 +141,8 @@ impl Decision {
 }
 
 impl Refusal {
-    #[inline]
-    fn of(reading: &Reading) -> Self {
+    #[inline(always)]
+    fn of(reading: Reading) -> Self {
         match reading.retry_after() {
             Some(wait) => Self::RetryAfter(Duration::from_micros(wait)),
             None => {

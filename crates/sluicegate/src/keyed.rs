@@ -49,15 +49,15 @@ impl KeyedLimiter {
     }
 
     /// Takes one unit for `key`, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, key: impl Key) -> Decision {
         self.check_cost(key, 1)
     }
 
     /// Takes `cost` units for `key`: all of them, or none.
-    #[inline]
+    #[inline(always)]
     pub fn check_cost(&self, key: impl Key, cost: u64) -> Decision {
-        self.decide(self.counter(&key), Demand::new(cost))
+        self.decide(self.counter(&key), Demand::new(cost), None)
     }
 
     /// Reads where `key` stands without charging. It is refused only if nothing remains.
@@ -73,10 +73,11 @@ impl KeyedLimiter {
         let mut decisions = Vec::with_capacity(checks.size_hint().0);
         let mut ahead = smallvec::SmallVec::<[_; LOOKAHEAD]>::new();
         while checks.peek().is_some() {
-            ahead.extend(checks.by_ref().take(LOOKAHEAD));
-            ahead.iter().for_each(|(counter, _)| self.store.prefetch(counter));
-            let decide = |(counter, cost)| self.decide(counter, Demand::new(cost));
-            decisions.extend(ahead.drain(..).map(decide));
+            ahead.extend(checks.by_ref().take(LOOKAHEAD).inspect(|(c, _)| self.store.prefetch(c)));
+            let now = Some(self.store.clock().now());
+            for (counter, cost) in ahead.drain(..) {
+                decisions.push(self.decide(counter, Demand::new(cost), now));
+            }
         }
         decisions
     }
@@ -85,15 +86,15 @@ impl KeyedLimiter {
     /// `timeout`, it returns the refusal as soon as it knows, with nothing charged.
     pub fn wait(&self, key: impl Key, cost: u64, timeout: Duration) -> Decision {
         let counter = self.counter(&key);
-        let check = |max_delay| self.decide(counter, Demand { cost, max_delay });
+        let check = |max_delay| self.decide(counter, Demand { cost, max_delay }, None);
         wait::blocking(self.store.clock(), timeout, check)
     }
 
     #[inline(always)]
-    fn decide(&self, counter: Counter, demand: Demand) -> Decision {
-        let mut decision = Decision::default();
-        self.store
-            .decide_now(&[self.charge(counter, demand)], |verdict| decision.include(&verdict));
+    fn decide(&self, counter: Counter, demand: Demand, now: Option<Micros>) -> Decision {
+        let (finding, mut decision) =
+            (self.store.charge(counter, &self.quota, demand, now), Decision::default());
+        decision.include(&self.charge(counter, demand).verdict(finding));
         decision
     }
 }

@@ -93,7 +93,7 @@ pub struct Adjustment {
     pub(crate) change: Change,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Change {
     /// Takes more units now, into debt if need be.
     Add(u64),

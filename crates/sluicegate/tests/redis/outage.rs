@@ -91,9 +91,10 @@ fn a_connection_cut_before_the_reply_charges_once() {
     let redis = Redis::start();
     let relay = Relay::to(redis.port());
     let instance = Instance::start(patient(), &format!("redis://127.0.0.1:{}", relay.port()));
+    assert!(!instance.check(9).degraded());
     for key in 0..5 {
-        // Only a decision has the number of its first quota before a field.
-        relay.cut_before_reply_to(b"\x01\x01\x01\xa8");
+        // The kind of counter, as only a decision's arguments have it.
+        relay.cut_before_reply_to(b"\xa6bucket");
         assert!(instance.check(key).degraded());
         assert_eq!(instance.stored(key), 1);
     }

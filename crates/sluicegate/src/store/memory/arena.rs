@@ -29,7 +29,8 @@ impl Slot {
 
     #[inline]
     pub(super) fn get(&self) -> [u64; 3] {
-        self.0.each_ref().map(|word| word.load(Relaxed))
+        let [first, second, third] = &self.0;
+        [first.load(Relaxed), second.load(Relaxed), third.load(Relaxed)]
     }
 
     #[inline]

@@ -15,12 +15,13 @@ use std::{
     sync::Arc,
 };
 
-use sluicegate_core::{Demand, Micros, Quota};
+use sluicegate_core::{Demand, Micros, Quota, Reading, State};
 use smallvec::SmallVec;
 
 use self::{
     arena::Arena,
-    shard::{Action, Locked, Shard},
+    payload::is_self_contained,
+    shard::{Action, Locked, Room, Shard, Step},
     table::{Fingerprint, SHARD_BITS, Table},
 };
 use super::{
@@ -122,80 +123,117 @@ impl MemoryStore {
     /// As [`Backend::decide`], handing over each verdict in order once the locks are released.
     #[inline(always)]
     pub(crate) fn decide_now(&self, charges: &[Charge], mut each: impl FnMut(Verdict)) {
-        for charge in charges {
-            self.prefetch(&charge.counter);
-        }
-        let now = self.clock.now();
         match charges {
-            [only] => {
-                let Charge { counter, quota, demand, .. } = only;
-                each(only.verdict(self.step(
-                    counter,
-                    quota,
-                    *demand,
-                    now,
-                    Action::ChargeIfAdmitted,
-                )));
-            }
-            _ => self.decide_together(charges, now).into_iter().for_each(each),
+            [only] => each(only.verdict(self.charge(only.counter, &only.quota, only.demand, None))),
+            _ => self.decide_together(charges).into_iter().for_each(each),
         }
     }
 
-    /// One step on one counter, under its own lock.
+    /// Decides a request that has a single charge, at the time given or else now.
+    ///
+    /// A known client's step is forced inline, and all else is kept out of line. It then stays in
+    /// registers, and is short enough for the processor to reach the next decision's cache miss
+    /// during this one's. At a million keys that nearly halves the time.
     #[inline(always)]
-    fn step(
+    pub(crate) fn charge(
         &self,
-        counter: &Counter,
+        counter: Counter,
+        quota: &Quota,
+        demand: Demand,
+        now: Option<Micros>,
+    ) -> Finding {
+        let shard = self.shard_of(&counter);
+        let probe = shard.table.probe(fingerprint(&counter));
+        probe.prefetch();
+        let now = match now {
+            Some(now) => now,
+            None => self.clock.now(),
+        };
+        let mut shard = shard.lock();
+        if let Some((place, record)) = shard.find(probe, quota)
+            && is_self_contained(record, quota)
+        {
+            let step = Step { quota, demand, now, action: Action::ChargeIfAdmitted };
+            return Finding::Counted(shard.step_state(place, record, step));
+        }
+        match self.charge_out_of_line(shard, counter.family, probe.fingerprint, quota, demand, now)
+        {
+            Some((state, admitted, charged)) => {
+                Finding::Counted(Reading { quota: *quota, demand, state, now, admitted, charged })
+            }
+            None => Finding::Unavailable(Unavailable::StoreFailed),
+        }
+    }
+
+    /// Returns the parts of a reading, since a whole one would put the caller's in memory too.
+    #[inline(never)]
+    fn charge_out_of_line(
+        &self,
+        mut shard: Locked<'_>,
+        family: Family,
+        fingerprint: Fingerprint,
         quota: &Quota,
         demand: Demand,
         now: Micros,
-        action: Action,
-    ) -> Finding {
-        let mut shard = self.shard_of(counter).lock();
-        match shard.entry(fingerprint(counter), now) {
-            Some(entry) => Finding::Counted(shard.step(entry, quota, demand, now, action)),
-            None => step_shared(&mut self.lock_shared(), counter, quota, demand, now, action),
-        }
+    ) -> Option<(State, bool, bool)> {
+        let step = Step { quota, demand, now, action: Action::ChargeIfAdmitted };
+        let (reading, _) =
+            self.step(&mut shard, &mut None, family, fingerprint, step, Some(Room::IfAny))?;
+        Some((reading.state, reading.admitted, reading.charged))
     }
 
     /// Tests every charge and then takes them, holding all their locks throughout.
-    fn decide_together(&self, charges: &[Charge], now: Micros) -> SmallVec<[Verdict; 4]> {
+    fn decide_together(&self, charges: &[Charge]) -> SmallVec<[Verdict; 4]> {
+        charges.iter().for_each(|charge| self.prefetch(&charge.counter));
+        let now = self.clock.now();
         // Always locking in one order, the shared counters last, rules out deadlock.
         let mut lanes: SmallVec<[usize; 8]> =
-            charges.iter().map(|c| self.lane(&c.counter)).collect();
+            charges.iter().map(|charge| self.lane(&charge.counter)).collect();
         lanes.sort_unstable();
         lanes.dedup();
         let mut shards: SmallVec<[Locked<'_>; 8]> =
             lanes.iter().map(|&lane| self.shards[lane].lock()).collect();
         let mut shared = None;
 
-        let mut step = |charge: &Charge, action, own: Option<bool>| {
-            let Charge { counter, quota, demand, .. } = charge;
+        let mut step = |charge: &Charge, action, room| {
+            let Charge { ref counter, ref quota, demand, .. } = *charge;
             let shard = &mut shards[lanes.partition_point(|&lane| lane < self.lane(counter))];
-            let entry = match own {
-                None => shard.entry(fingerprint(counter), now),
-                Some(true) => shard.known_entry(fingerprint(counter)),
-                Some(false) => None,
-            };
-            let own = entry.is_some();
-            let finding = match entry {
-                Some(entry) => Finding::Counted(shard.step(entry, quota, *demand, now, action)),
-                None => {
-                    let shared = shared.get_or_insert_with(|| self.lock_shared());
-                    step_shared(shared, counter, quota, *demand, now, action)
-                }
-            };
-            (charge.verdict(finding), own)
+            let step = Step { quota, demand, now, action };
+            match self.step(shard, &mut shared, counter.family, fingerprint(counter), step, room) {
+                Some((reading, room)) => (charge.verdict(Finding::Counted(reading)), room),
+                None => (charge.verdict(Finding::Unavailable(Unavailable::StoreFailed)), None),
+            }
         };
-        let (mut verdicts, owns): (SmallVec<[_; 4]>, SmallVec<[_; 8]>) =
-            charges.iter().map(|charge| step(charge, Action::Test, None)).unzip();
+        let (mut verdicts, rooms): (SmallVec<[_; 4]>, SmallVec<[_; 8]>) =
+            charges.iter().map(|charge| step(charge, Action::Test, Some(Room::IfAny))).unzip();
         if !verdicts.iter().any(Verdict::refuses) {
-            // Each is charged where it was tested, even if its shard has filled in between.
-            for ((verdict, charge), own) in verdicts.iter_mut().zip(charges).zip(owns) {
-                (*verdict, _) = step(charge, Action::ChargeIfAdmitted, Some(own));
+            for ((verdict, charge), room) in verdicts.iter_mut().zip(charges).zip(rooms) {
+                (*verdict, _) = step(charge, Action::ChargeIfAdmitted, room);
             }
         }
         verdicts
+    }
+
+    /// Steps a key's own counter or, for lack of `room`, its family's shared one. Returns the room
+    /// with which a second step reaches the same counter, even if the shard fills in between.
+    fn step<'a>(
+        &'a self,
+        shard: &mut Locked<'_>,
+        shared: &mut Option<Locked<'a>>,
+        family: Family,
+        fingerprint: Fingerprint,
+        step: Step<'_>,
+        room: Option<Room>,
+    ) -> Option<(Reading, Option<Room>)> {
+        if step.quota.count() == 0 {
+            // This leaves the counter alone: at such a rate it would never lapse.
+            return Some((step.apply(State::fresh(step.quota, step.now)), room));
+        }
+        if let Some(reading) = room.and_then(|room| shard.step(fingerprint, step, room)) {
+            return Some((reading, Some(Room::Promised)));
+        }
+        let shared = shared.get_or_insert_with(|| self.shared[0].lock());
+        Some((shared.step(Fingerprint::of(family.0), step, Room::IfAny)?, None))
     }
 
     #[inline]
@@ -207,31 +245,11 @@ impl MemoryStore {
     fn shard_of(&self, counter: &Counter) -> &Shard {
         &self.shards[self.lane(counter)]
     }
-
-    fn lock_shared(&self) -> Locked<'_> {
-        self.shared[0].lock()
-    }
 }
 
 #[inline]
 fn fingerprint(counter: &Counter) -> Fingerprint {
     Fingerprint::of(counter.digest[0])
-}
-
-#[cold]
-#[inline(never)]
-fn step_shared(
-    shared: &mut Locked<'_>,
-    counter: &Counter,
-    quota: &Quota,
-    demand: Demand,
-    now: Micros,
-    action: Action,
-) -> Finding {
-    match shared.entry(Fingerprint::of(counter.family.0), now) {
-        Some(entry) => Finding::Counted(shared.step(entry, quota, demand, now, action)),
-        None => Finding::Unavailable(Unavailable::StoreFailed),
-    }
 }
 
 impl Backend for MemoryStore {
@@ -264,7 +282,17 @@ impl Backend for MemoryStore {
 
     fn adjust(&self, adjustment: Adjustment) -> Self::Adjusting {
         let Adjustment { counter, quota, change, .. } = adjustment;
-        self.step(&counter, &quota, Demand::new(0), self.clock.now(), Action::Adjust(change));
+        let (now, action) = (self.clock.now(), Action::Adjust(change));
+        let step = Step { quota: &quota, demand: Demand::new(0), now, action };
+        let mut shard = self.shard_of(&counter).lock();
+        self.step(
+            &mut shard,
+            &mut None,
+            counter.family,
+            fingerprint(&counter),
+            step,
+            Some(Room::IfAny),
+        );
         ready(())
     }
 
@@ -272,13 +300,14 @@ impl Backend for MemoryStore {
         &self.board
     }
 
+    #[inline]
     fn clock(&self) -> &Clock {
         &self.clock
     }
 
     #[inline]
     fn prefetch(&self, counter: &Counter) {
-        self.shard_of(counter).table.prefetch(fingerprint(counter));
+        self.shard_of(counter).table.probe(fingerprint(counter)).prefetch();
     }
 }
 

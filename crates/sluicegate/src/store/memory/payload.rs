@@ -1,6 +1,8 @@
 //! Fits a counter's state into a record's one word of payload, or beside the table if too large.
 
-use sluicegate_core::{Algorithm, Bucket, Log, Micros, Quota, State, Window};
+use sluicegate_core::{Algorithm, Bucket, Log, Quota, State, Window};
+
+use super::table::Record;
 
 /// Marks a payload that is an index among the spills.
 const SPILLED: u64 = 1 << 63;
@@ -26,9 +28,16 @@ pub(super) struct Spills {
     free: Vec<u32>,
 }
 
+/// Whether the record holds its whole state.
+#[inline(always)]
+pub(super) fn is_self_contained(record: Record, quota: &Quota) -> bool {
+    record.payload < SPILLED && quota.algorithm() != Algorithm::SlidingLog
+}
+
 impl Spills {
-    #[inline]
-    pub(super) fn state(&self, quota: &Quota, time: Micros, payload: u64) -> State {
+    #[inline(always)]
+    pub(super) fn state(&self, quota: &Quota, record: Record) -> State {
+        let (time, payload) = (record.time(), record.payload);
         let amount = match self.get(payload) {
             Some(Spill::Bytes(bytes)) => (**bytes).try_into().map_or(0, u128::from_le_bytes),
             _ => payload.into(),
@@ -45,10 +54,10 @@ impl Spills {
         }
     }
 
-    /// The time and payload for `state`, in place of the payload `old`.
-    #[inline]
-    pub(super) fn put_state(&mut self, state: &State, old: u64) -> (Micros, u64) {
-        let (time, amount) = match *state {
+    /// The record, holding `state` instead.
+    #[inline(always)]
+    pub(super) fn with_state(&mut self, record: Record, state: State) -> Record {
+        let (time, amount) = match state {
             State::Bucket(bucket) => (bucket.at, bucket.level),
             // The high half of `current` goes last, so that everyday counts fit one word.
             State::Window(Window { end, current, previous }) => {
@@ -57,12 +66,11 @@ impl Spills {
             }
             State::Log(log) => (log.newest, 0),
         };
-        if amount < SPILLED.into() && old < SPILLED {
-            return (time, amount as u64);
-        }
-        (time, self.put_wide(amount, old))
+        let fits = amount < SPILLED.into() && record.payload < SPILLED;
+        record.with(time, if fits { amount as u64 } else { self.put_wide(amount, record.payload) })
     }
 
+    #[cold]
     fn put_wide(&mut self, amount: u128, old: u64) -> u64 {
         if let Some(Spill::Bytes(bytes)) = self.get_mut(old)
             && let Ok(bytes) = <&mut [u8; 16]>::try_from(&mut **bytes)
@@ -73,30 +81,30 @@ impl Spills {
         self.add(Spill::Bytes(amount.to_le_bytes().into()))
     }
 
-    /// Lends out the log that a time and payload stand for, and updates them.
+    /// Lends out the log that a record stands for, and updates the record.
     pub(super) fn with_log<T>(
         &mut self,
-        (time, payload): (&mut Micros, &mut u64),
+        record: &mut Record,
         work: impl FnOnce(&mut Log) -> T,
     ) -> T {
-        if let Some(Spill::LongLog(log)) = self.get_mut(*payload)
+        if let Some(Spill::LongLog(log)) = self.get_mut(record.payload)
             && log.byte_len() > SHORT_LOG
         {
             let result = work(log);
-            *time = log.newest();
+            *record = record.with(log.newest(), record.payload);
             return result;
         }
-        let mut log = match self.remove(*payload) {
+        let mut log = match self.remove(record.payload) {
             Some(Spill::LongLog(log)) => *log,
-            Some(Spill::Bytes(bytes)) => Log::from_bytes(bytes.into(), *time),
+            Some(Spill::Bytes(bytes)) => Log::from_bytes(bytes.into(), record.time()),
             None => {
-                let [bytes @ .., len] = payload.to_le_bytes();
-                Log::from_bytes(bytes.into_iter().take(len.into()).collect(), *time)
+                let [bytes @ .., len] = record.payload.to_le_bytes();
+                Log::from_bytes(bytes.into_iter().take(len.into()).collect(), record.time())
             }
         };
         let result = work(&mut log);
-        *time = log.newest();
-        *payload = match log.byte_len() {
+        let newest = log.newest();
+        let payload = match log.byte_len() {
             len @ ..8 => {
                 let bytes = log.into_bytes().into_iter().rev();
                 (len as u64) << 56 | bytes.fold(0, |word, byte| word << 8 | u64::from(byte))
@@ -104,6 +112,7 @@ impl Spills {
             ..=SHORT_LOG => self.add(Spill::Bytes(log.into_bytes().into())),
             _ => self.add(Spill::LongLog(Box::new(log))),
         };
+        *record = record.with(newest, payload);
         result
     }
 

@@ -2,11 +2,11 @@
 
 use indexmap::IndexSet;
 use parking_lot::{Mutex, MutexGuard};
-use sluicegate_core::{Algorithm, Demand, Log, Micros, Quota, Reading, State};
+use sluicegate_core::{Algorithm, Demand, Micros, Quota, Reading, State};
 
 use super::{
     payload::Spills,
-    table::{Fingerprint, Place, Record, Table},
+    table::{Fingerprint, Place, Probe, Record, Table},
 };
 use crate::store::Change;
 
@@ -55,110 +55,153 @@ pub(super) enum Action {
     Adjust(Change),
 }
 
-/// A counter's slot, with whatever it holds.
-pub(super) struct Entry<'a> {
-    place: Place<'a>,
-    fingerprint: Fingerprint,
-    record: Option<Record>,
+/// One demand on one counter.
+#[derive(Clone, Copy)]
+pub(super) struct Step<'a> {
+    pub quota: &'a Quota,
+    pub demand: Demand,
+    pub now: Micros,
+    pub action: Action,
+}
+
+/// Whether a new counter must keep to the limit on keys.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Room {
+    IfAny,
+    Promised,
 }
 
 impl<'a> Locked<'a> {
-    /// Finds a counter or room for it. `None` if the shard is full and nothing may go.
-    #[inline]
-    pub(super) fn entry(&mut self, fingerprint: Fingerprint, now: Micros) -> Option<Entry<'a>> {
-        match self.known_entry(fingerprint) {
-            Some(entry) if entry.record.is_some() || self.has_room(now) => Some(entry),
-            _ => self.make_room(now).then(|| self.known_entry(fingerprint))?,
-        }
-    }
-
-    /// Finds a counter or a free slot, without regard to the limit on keys.
-    #[inline]
-    pub(super) fn known_entry(&self, fingerprint: Fingerprint) -> Option<Entry<'a>> {
-        let place = self.table.find(fingerprint)?;
-        Some(Entry { record: place.get(), place, fingerprint })
-    }
-
-    /// The admit-and-update step. `decide.lua` is its twin.
+    /// The counter's place and record, if it exists and is under this quota already.
     #[inline(always)]
+    pub(super) fn find(&self, probe: Probe<'a>, quota: &Quota) -> Option<(Place<'a>, Record)> {
+        let place = self.table.find(probe)?;
+        let record = place.get();
+        let was = self.ledger.quotas.get_index(record.quota()).filter(|_| !record.is_blank())?;
+        // The rest of a quota is the same throughout a family.
+        (was.count() == quota.count() && was.capacity() == quota.capacity())
+            .then_some((place, record))
+    }
+
+    /// The admit-and-update step, whose twin is `decide.lua`. `None` if the counter is new, the
+    /// shard is full, and nothing may go.
     pub(super) fn step(
         &mut self,
-        entry: Entry<'_>,
-        quota: &Quota,
-        demand: Demand,
-        now: Micros,
-        action: Action,
-    ) -> Reading {
-        let ledger = &mut *self.ledger;
-        let Entry { place, fingerprint, record } = entry;
-        let was = record.and_then(|record| ledger.quotas.get_index(record.quota));
-        let same_quota = was == Some(quota);
-        let blank = Record { fingerprint, quota: 0, time: now, payload: 0 };
-        let mut new = record.unwrap_or(blank);
-
-        let (reading, changed) = if quota.algorithm() == Algorithm::SlidingLog {
-            let step = |log: &mut Log| step_log(log, quota, demand, now, action);
-            let reading = ledger.spills.with_log((&mut new.time, &mut new.payload), step);
-            (reading, record.is_some() || new.payload != 0)
-        } else {
-            let mut state = match was {
-                Some(_) => ledger.spills.state(quota, new.time, new.payload),
-                None => State::fresh(quota, now),
-            };
-            // Time that has passed drains at the old rate, and time to come at the new one.
-            let rebased = was.is_some_and(|was| state.advance(was, now));
-            let rerated = was.is_some_and(|was| was.count() != quota.count());
-            let (reading, written) = step_state(state, quota, demand, now, action);
-            let changed = (written || rebased || rerated) && quota.count() > 0;
-            if changed {
-                (new.time, new.payload) = ledger.spills.put_state(&reading.state, new.payload);
-            }
-            (reading, changed)
+        fingerprint: Fingerprint,
+        step: Step<'_>,
+        room: Room,
+    ) -> Option<Reading> {
+        let Step { quota, now, .. } = step;
+        let (place, is_new) = match self.find(self.table.probe(fingerprint), quota) {
+            Some((place, _)) => (place, false),
+            None => self.ledger.adopt(self.table, fingerprint, *quota, now, room)?,
         };
+        let reading = match quota.algorithm() {
+            Algorithm::SlidingLog => self.step_log(place, step),
+            _ => self.step_state(place, place.get(), step),
+        };
+        if is_new && reading.state.has_lapsed(quota, now) {
+            self.ledger.spills.release(place.vacate().payload);
+            self.ledger.keys -= 1;
+        }
+        Some(reading)
+    }
 
-        if changed {
-            if !same_quota {
-                new.quota = ledger.quotas.insert_full(*quota).0;
-                ledger.keys += usize::from(record.is_none());
+    #[inline(always)]
+    pub(super) fn step_state(
+        &mut self,
+        place: Place<'_>,
+        record: Record,
+        step: Step<'_>,
+    ) -> Reading {
+        let spills = &mut self.ledger.spills;
+        let mut state = spills.state(step.quota, record);
+        let rebased = state.advance(step.quota, step.now);
+        let reading = step.apply(state);
+        if reading.charged
+            || rebased
+            || matches!(step.action, Action::Adjust(_)) && reading.state != state
+        {
+            place.set(spills.with_state(record, reading.state));
+        }
+        reading
+    }
+
+    fn step_log(&mut self, place: Place<'_>, step: Step<'_>) -> Reading {
+        let (Step { quota, demand, now, action }, mut record) = (step, place.get());
+        let reading = self.ledger.spills.with_log(&mut record, |log| {
+            log.advance(quota, now);
+            if let Action::Adjust(Change::Refund(units, stamp)) = action {
+                log.refund(quota, units, stamp.at, now);
             }
-            place.set(new);
-            if !same_quota && self.hoards_quotas() {
-                self.sweep(now);
+            let before = log.summary(quota, demand.cost, now);
+            let reading = step.apply(State::Log(before));
+            log.push(reading.state.used(quota, now) - before.used, now);
+            reading
+        });
+        place.set(record);
+        reading
+    }
+}
+
+impl Step<'_> {
+    #[inline(always)]
+    pub(super) fn apply(self, state: State) -> Reading {
+        let Self { quota, demand, now, action } = self;
+        let mut reading = Reading::take(*quota, demand, state, now);
+        match action {
+            Action::Test => {}
+            Action::ChargeIfAdmitted => reading.charge(),
+            Action::Adjust(Change::Add(units)) => {
+                reading.state.charge(quota, state.debt_allowed(quota, units, now), now);
+            }
+            Action::Adjust(Change::Refund(units, stamp)) => {
+                reading.state.refund(quota, units, stamp)
             }
         }
         reading
     }
 }
 
-/// Returns the reading, and whether its state must be saved.
-#[inline(always)]
-fn step_state(
-    state: State,
-    quota: &Quota,
-    demand: Demand,
-    now: Micros,
-    action: Action,
-) -> (Reading, bool) {
-    let mut reading = Reading::take(*quota, demand, state, now);
-    match action {
-        Action::Test => {}
-        Action::ChargeIfAdmitted => reading.charge(),
-        Action::Adjust(Change::Add(units)) => {
-            reading.state.charge(quota, state.debt_allowed(quota, units, now), now);
+impl Ledger {
+    /// Starts a new counter, or puts an old one under a new quota. Says which it was.
+    fn adopt<'a>(
+        &mut self,
+        table: &'a Table,
+        fingerprint: Fingerprint,
+        quota: Quota,
+        now: Micros,
+        room: Room,
+    ) -> Option<(Place<'a>, bool)> {
+        let find = || table.find(table.probe(fingerprint));
+        let mut place = find();
+        let is_new = !place.is_some_and(|place| place.is_taken());
+        if self.should_sweep(table, is_new, now) && room == Room::IfAny {
+            self.sweep(table, now);
+            place = find();
         }
-        Action::Adjust(Change::Refund(units, stamp)) => reading.state.refund(quota, units, stamp),
-    }
-    let adjusted = matches!(action, Action::Adjust(_)) && reading.state != state;
-    (reading, reading.charged || adjusted)
-}
+        let place = place
+            .filter(|place| place.is_taken() || self.has_room(table) || room == Room::Promised)?;
+        let number = self.quotas.insert_full(quota).0;
+        if !place.is_taken() {
+            place.set(
+                self.spills.with_state(Record::new(fingerprint, number), State::fresh(&quota, now)),
+            );
+            self.keys += 1;
+            return Some((place, true));
+        }
 
-fn step_log(log: &mut Log, quota: &Quota, demand: Demand, now: Micros, action: Action) -> Reading {
-    log.advance(quota, now);
-    if let Action::Adjust(Change::Refund(units, stamp)) = action {
-        log.refund(units, stamp.at);
+        let mut record = place.get();
+        // Time that has passed drains at the old rate, and time to come at the new one.
+        if let Some(was) = self.quotas.get_index(record.quota())
+            && was.count() != quota.count()
+            && quota.algorithm() != Algorithm::SlidingLog
+        {
+            let mut state = self.spills.state(was, record);
+            state.advance(was, now);
+            record = self.spills.with_state(record, state);
+        }
+        place.set(record.with_quota(number));
+        Some((place, false))
     }
-    let before = State::Log(log.summary(quota, demand.cost, now));
-    let (reading, _) = step_state(before, quota, demand, now, action);
-    log.push(reading.state.used(quota, now) - before.used(quota, now), now);
-    reading
 }

@@ -41,52 +41,100 @@ impl Fingerprint {
     }
 }
 
+/// A fingerprint, the number of the quota in force, a time and a payload. The quota's number takes
+/// the bits that the first two words have to spare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Record {
-    pub fingerprint: Fingerprint,
-    /// Which of the shard's quotas was in force when this was written.
-    pub quota: usize,
-    pub time: Micros,
+    identity: u64,
+    moment: u64,
     pub payload: u64,
 }
 
 impl Record {
-    #[inline]
-    fn pack(self) -> [u64; 3] {
-        let head = u128::from(self.fingerprint.0) << (QUOTA_BITS + TIME_BITS)
-            | (self.quota as u128) << TIME_BITS
-            | u128::from(self.time);
-        [(head >> 64) as u64, head as u64, self.payload]
+    pub(super) fn new(fingerprint: Fingerprint, quota: usize) -> Self {
+        Self { identity: fingerprint.0 << SHARD_BITS, moment: 0, payload: 0 }.with_quota(quota)
     }
 
     #[inline]
-    fn unpack([high, low, payload]: [u64; 3]) -> Option<Self> {
-        let head = u128::from(high) << 64 | u128::from(low);
-        (high != 0).then_some(Self {
-            fingerprint: Fingerprint(high >> SHARD_BITS),
-            quota: (head >> TIME_BITS) as usize % MAX_QUOTAS,
-            time: low % (1 << TIME_BITS),
-            payload,
-        })
+    pub(super) fn is_blank(self) -> bool {
+        self.identity == 0
+    }
+
+    pub(super) fn fingerprint(self) -> Fingerprint {
+        Fingerprint(self.identity >> SHARD_BITS)
+    }
+
+    #[inline]
+    pub(super) fn quota(self) -> usize {
+        (self.identity << (64 - TIME_BITS) | self.moment >> TIME_BITS) as usize % MAX_QUOTAS
+    }
+
+    #[inline]
+    pub(super) fn time(self) -> Micros {
+        self.moment % (1 << TIME_BITS)
+    }
+
+    #[inline]
+    pub(super) fn with(self, time: Micros, payload: u64) -> Self {
+        Self { moment: self.moment - self.time() + time, payload, ..self }
+    }
+
+    pub(super) fn with_quota(self, quota: usize) -> Self {
+        let spread = (quota as u128) << TIME_BITS;
+        let identity = self.fingerprint().0 << SHARD_BITS | (spread >> 64) as u64;
+        Self { identity, moment: spread as u64 | self.time(), ..self }
+    }
+}
+
+/// Where the search for a fingerprint starts, worked out before the lock is taken.
+#[derive(Clone, Copy)]
+pub(super) struct Probe<'a> {
+    pub fingerprint: Fingerprint,
+    size: usize,
+    index: usize,
+    slot: Option<&'a Slot>,
+}
+
+impl Probe<'_> {
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        if let Some(slot) = self.slot {
+            slot.prefetch();
+        }
     }
 }
 
 /// The slot that holds a fingerprint's record, or would.
+#[derive(Clone, Copy)]
 pub(super) struct Place<'a>(&'a Slot);
 
 impl Place<'_> {
     #[inline]
-    pub(super) fn get(&self) -> Option<Record> {
-        Record::unpack(self.0.get())
+    pub(super) fn is_taken(&self) -> bool {
+        self.0.first_word() != 0
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> Record {
+        let [identity, moment, payload] = self.0.get();
+        Record { identity, moment, payload }
+    }
+
+    /// Only for the newest record, or all of them: a search must not meet a gap.
+    #[inline]
+    pub(super) fn vacate(&self) -> Record {
+        let record = self.get();
+        self.0.set([0; 3]);
+        record
     }
 
     #[inline]
     pub(super) fn set(&self, record: Record) {
-        self.0.set(record.pack());
+        self.0.set([record.identity, record.moment, record.payload]);
     }
 }
 
-/// All but `prefetch` must be called under the shard's lock.
+/// All but `probe` must be called under the shard's lock.
 pub(super) struct Table {
     arena: Arc<Arena>,
     lane: usize,
@@ -109,32 +157,37 @@ impl Table {
         self.size.load(Relaxed) * FULLEST / 100
     }
 
-    #[inline]
-    pub(super) fn prefetch(&self, fingerprint: Fingerprint) {
-        if let Some(slot) = self.arena.slot(self.lane, fingerprint.home(self.size.load(Relaxed))) {
-            slot.prefetch();
-        }
+    #[inline(always)]
+    pub(super) fn probe(&self, fingerprint: Fingerprint) -> Probe<'_> {
+        let size = self.size.load(Relaxed);
+        let index = fingerprint.home(size);
+        Probe { fingerprint, size, index, slot: self.arena.slot(self.lane, index) }
     }
 
-    #[inline]
-    pub(super) fn find(&self, fingerprint: Fingerprint) -> Option<Place<'_>> {
-        let size = self.size.load(Relaxed);
-        let mut index = fingerprint.home(size);
+    /// `None` if the table has been resized since the probe, or has no slots yet.
+    #[inline(always)]
+    pub(super) fn find<'a>(&'a self, probe: Probe<'a>) -> Option<Place<'a>> {
+        let Probe { fingerprint, size, mut index, slot } = probe;
+        let mut slot = slot.filter(|_| size == self.size.load(Relaxed))?;
         for _ in 0..size {
-            let slot = self.arena.slot(self.lane, index)?;
             let found = slot.first_word() >> SHARD_BITS;
             if found == fingerprint.0 || found == 0 {
                 return Some(Place(slot));
             }
             index = if index + 1 == size { 0 } else { index + 1 };
+            slot = self.arena.slot(self.lane, index)?;
         }
         None
     }
 
     /// Empties the table.
     pub(super) fn drain(&self) -> impl Iterator<Item = Record> {
-        let slots = (0..self.size.load(Relaxed)).filter_map(|at| self.arena.slot(self.lane, at));
-        slots.filter_map(|slot| Record::unpack(slot.get()).inspect(|_| slot.set([0; 3])))
+        let slots = (0..self.size.load(Relaxed)).filter_map(|index| {
+            // The processor cannot guess where the next stripes are.
+            self.arena.slot(self.lane, index + 2 * STRIPE).inspect(|ahead| ahead.prefetch());
+            self.arena.slot(self.lane, index)
+        });
+        slots.map(Place).filter(Place::is_taken).map(|place| place.vacate())
     }
 
     /// Fills a drained table, at a size that suits the records if there is memory for it.
@@ -144,7 +197,7 @@ impl Table {
             self.size.store(size, Relaxed);
         }
         for &record in records {
-            if let Some(place) = self.find(record.fingerprint) {
+            if let Some(place) = self.find(self.probe(record.fingerprint())) {
                 place.set(record);
             }
         }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     address::Topology,
     error::Fault,
-    job::{Answer, Job, Work},
+    job::{Answer, Job},
     layout::Tag,
     link::{Link, within},
     node::Node,
@@ -179,10 +179,7 @@ impl Driver {
         let mut outcomes = &outcomes[..];
         let mut refusals = self.router.refusals.learn(sent.elapsed(), &self.router.clock);
         for job in jobs {
-            let own = match &job.work {
-                Work::Decide(charges) => outcomes.split_off(..charges.len()).unwrap_or_default(),
-                Work::Adjust(_) => &[],
-            };
+            let own = outcomes.split_off(..job.work.counters().count()).unwrap_or_default();
             refusals.note(&job, own);
             job.answer(own);
         }

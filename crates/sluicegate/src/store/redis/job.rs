@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
 use super::layout::Tag;
-use crate::store::{Adjustment, Charges, Counter, Finding, Verdicts};
+use crate::store::{Adjustment, Charge, Charges, Counter, Finding, Verdicts};
 
 pub(super) enum Work {
     /// Charges that share a slot.
@@ -49,12 +49,17 @@ pub(super) struct Outcome {
 }
 
 impl Work {
+    pub(super) fn charges(&self) -> &[Charge] {
+        if let Self::Decide(charges) = self { charges } else { &[] }
+    }
+
+    pub(super) fn adjustments(&self) -> &[Adjustment] {
+        if let Self::Adjust(adjustment) = self { std::slice::from_ref(adjustment) } else { &[] }
+    }
+
     pub(super) fn counters(&self) -> impl Iterator<Item = &Counter> {
-        let (charges, adjusted) = match self {
-            Self::Decide(charges) => (&charges[..], None),
-            Self::Adjust(adjustment) => (&[][..], Some(&adjustment.counter)),
-        };
-        charges.iter().map(|charge| &charge.counter).chain(adjusted)
+        let charged = self.charges().iter().map(|charge| &charge.counter);
+        charged.chain(self.adjustments().iter().map(|adjustment| &adjustment.counter))
     }
 
     pub(super) fn tag(&self) -> Tag {

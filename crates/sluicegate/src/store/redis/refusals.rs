@@ -10,7 +10,7 @@ use std::{
 use parking_lot::{RwLock, RwLockWriteGuard};
 use sluicegate_core::{Micros, Reading, State};
 
-use super::job::{Job, Outcome, Work};
+use super::job::{Job, Outcome};
 use crate::{
     clock::{Clock, micros},
     store::{Charge, Counter, Finding, Verdicts},
@@ -110,11 +110,7 @@ impl Lesson<'_> {
     /// Remembers a job's counters if it was refused. Anything else outdates what was known of them.
     pub(super) fn note(&mut self, job: &Job, outcomes: &[Outcome]) {
         let Self { refusals, sent, received, .. } = *self;
-        let charges = match &job.work {
-            Work::Decide(charges) => &charges[..],
-            Work::Adjust(_) => &[],
-        };
-        let results = || charges.iter().zip(outcomes);
+        let results = || job.work.charges().iter().zip(outcomes);
         let refused = results().any(|(c, o)| !c.shadow && o.fitting < job.callers.len() as u64);
         if !refused && received >= refusals.latest.load(Relaxed) {
             return;

@@ -20,7 +20,13 @@ macro_rules! script {
 }
 
 pub(super) static DECIDE: LazyLock<Script> = script! {
-    read_clock = "lua/clock.lua", load_pages = "lua/pages.lua", load_logs = "lua/logs.lua";
+    read_clock = "lua/clock.lua",
+    mul_div = "lua/mul_div.lua",
+    window_end = "lua/window_end.lua",
+    advance_window = "lua/advance_window.lua",
+    adjust = "lua/adjust.lua",
+    load_logs = "lua/logs.lua",
+    load_pages = "lua/pages.lua";
     "lua/decide.lua"
 };
 pub(super) static FLEET: LazyLock<Script> = script!(read_clock = "lua/clock.lua"; "lua/fleet.lua");

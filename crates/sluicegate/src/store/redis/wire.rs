@@ -1,183 +1,234 @@
 //! The arguments and the reply of `decide.lua`.
 //!
-//! KEYS has a page for each charge or adjustment. ARGV is the clock and two MessagePack arrays: the
-//! batch's distinct quotas, and the jobs, laid end to end:
+//! KEYS has a page for each charge or adjustment. ARGV is the clock, and three MessagePack arrays:
+//! the batch's distinct [`Terms`], and for each key the number of its terms and its field.
 //!
-//! - a decision: the number of charges, the number of repeats, then for each charge its quota's
-//!   number, field and cost;
-//! - an adjustment: 0, quota number, field, signed units, and the two figures of a stamp.
-//!
-//! The reply is one array: the time, then for each decision's charges, last first, how many repeats
-//! fitted and the state.
+//! The reply is a run of MessagePack values: the time, then each key's counter, with a job's last
+//! charge first. A counter comes as it is stored, unless some of the job's requests did not fit:
+//! then it is `false`, how many did, its three numbers, and a log's blocking entry.
 
 use indexmap::IndexSet;
 use redis::{Cmd, Value};
-use rmp::encode::{self, ByteBuf};
+use rmp::{
+    Marker, decode,
+    encode::{self, ByteBuf},
+};
 use sluicegate_core::{
-    Algorithm, Alignment, Bucket, LogSummary, MAX_UNITS, Micros, Quota, Reading, State, Window,
+    Algorithm, Alignment, Bucket, Demand, LogSummary, MAX_UNITS, Micros, Quota, Reading, State,
+    Window,
 };
 
 use super::{
-    job::{Job, Outcome, Work},
+    job::{Job, Outcome},
     layout::Layout,
     script::{DECIDE, clock_argument},
 };
 use crate::{
     clock::Clock,
-    store::{Change, Charge, Counter},
+    store::{Change, Charge},
 };
 
 /// Above any usage, and small enough for a double.
 const BEYOND_ANY: u64 = 4 * MAX_UNITS;
 
-/// What the script needs to know of a charge, apart from whose it is and its cost.
-#[derive(PartialEq, Eq, Hash)]
+/// All that the script needs to know of a key's part in a job, apart from whose counter it is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Terms {
     quota: Quota,
-    shadow: bool,
-    max_delay: Micros,
+    task: Task,
 }
 
-/// A MessagePack array that is being written.
-#[derive(Default)]
-struct List {
-    items: ByteBuf,
-    len: u32,
-}
-
-impl List {
-    fn numbers<const N: usize>(&mut self, numbers: [i64; N]) {
-        for number in numbers {
-            // Writing to memory cannot fail.
-            let _ = encode::write_sint(&mut self.items, number);
-        }
-        self.len += N as u32;
-    }
-
-    fn flag(&mut self, flag: bool) {
-        let _ = encode::write_bool(&mut self.items, flag);
-        self.len += 1;
-    }
-
-    fn bytes(&mut self, bytes: &[u8]) {
-        // Redis's decoder knows only the string type, which it does not take for text.
-        let _ = encode::write_str_len(&mut self.items, bytes.len() as u32);
-        self.items.as_mut_vec().extend(bytes);
-        self.len += 1;
-    }
-
-    fn list(&mut self, list: Self) {
-        self.items.as_mut_vec().extend(list.finish());
-        self.len += 1;
-    }
-
-    fn finish(self) -> Vec<u8> {
-        let mut whole = ByteBuf::with_capacity(self.items.as_slice().len() + 5);
-        let _ = encode::write_array_len(&mut whole, self.len);
-        whole.as_mut_vec().extend(self.items.as_slice());
-        whole.into_vec()
-    }
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Task {
+    /// `more` says that the next key belongs to the same job.
+    Decide {
+        demand: Demand,
+        repeats: usize,
+        shadow: bool,
+        more: bool,
+    },
+    Adjust(Change),
 }
 
 pub(super) fn encode(jobs: &[Job], layout: &Layout, clock: &Clock, cached: bool) -> Cmd {
-    let counters = || jobs.iter().flat_map(|job| job.work.counters());
-    let mut call = DECIDE.call(cached, counters().count());
-    let mut key = Vec::new();
-    for counter in counters() {
-        layout.page(counter, &mut key);
-        call.arg(&key[..]);
-    }
-
+    let keys = jobs.iter().map(|job| job.work.counters().count()).sum();
+    let mut call = DECIDE.call(cached, keys);
     let mut distinct = IndexSet::<Terms, ahash::RandomState>::default();
-    let mut input = List::default();
-    let mut name = |input: &mut List, terms: Terms, counter: &Counter| {
-        input.numbers([distinct.insert_full(terms).0 as i64 + 1]);
-        input.bytes(&Layout::field(counter));
-    };
+    let (mut numbers, mut fields, mut key) = (Packer::list(keys), Packer::list(keys), Vec::new());
     for job in jobs {
-        match &job.work {
-            Work::Decide(charges) => {
-                input.numbers([charges.len() as i64, job.callers.len() as i64]);
-                for &Charge { quota, shadow, demand, ref counter, .. } in charges {
-                    name(&mut input, Terms { quota, shadow, max_delay: demand.max_delay }, counter);
-                    input.numbers([units(demand.cost)]);
-                }
-            }
-            Work::Adjust(adjustment) => {
-                input.numbers([0]);
-                let terms = Terms { quota: adjustment.quota, shadow: false, max_delay: 0 };
-                name(&mut input, terms, &adjustment.counter);
-                input.numbers(match adjustment.change {
-                    Change::Add(more) => [units(more), 0, 0],
-                    Change::Refund(less, stamp) => {
-                        [-units(less), stamp.at as i64, units(stamp.held)]
-                    }
-                });
-            }
+        for (counter, terms) in job.work.counters().zip(terms_of(job)) {
+            layout.page(counter, &mut key);
+            call.arg(&key[..]);
+            numbers.numbers([distinct.insert_full(terms).0 as i64 + 1]);
+            fields.string(&Layout::field(counter));
         }
     }
-    let mut quotas = List::default();
-    distinct.iter().for_each(|terms| quotas.list(terms.encode()));
-    call.arg(clock_argument(clock)).arg(quotas.finish()).arg(input.finish());
+    let mut all_terms = Packer::list(distinct.len());
+    distinct.iter().for_each(|terms| terms.pack(&mut all_terms));
+    let input = [all_terms, numbers, fields].map(|list| list.0.into_vec()).concat();
+    call.arg(clock_argument(clock)).arg(input);
     call
+}
+
+fn terms_of(job: &Job) -> impl Iterator<Item = Terms> {
+    let (charges, repeats) = (job.work.charges(), job.callers.len());
+    let decide = move |(index, &Charge { quota, demand, shadow, .. })| {
+        let more = index + 1 < charges.len();
+        Terms { quota, task: Task::Decide { demand, repeats, shadow, more } }
+    };
+    let adjustments = job.work.adjustments().iter();
+    let adjustments = adjustments.map(|a| Terms { quota: a.quota, task: Task::Adjust(a.change) });
+    charges.iter().enumerate().map(decide).chain(adjustments)
+}
+
+impl Terms {
+    /// In order: kind, period, count; cost, the most that may be in use, repeats, enforced, more;
+    /// the most backlog, in whole units and a part; the windows' shift and months; a stamp.
+    fn pack(&self, list: &mut Packer) {
+        let Self { quota, task } = *self;
+        let period = quota.period().micros();
+        let _ = encode::write_array_len(&mut list.0, 14);
+        list.string(match quota.algorithm() {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => b"bucket",
+            Algorithm::FixedWindow => b"fixed",
+            Algorithm::SlidingCounter => b"sliding",
+            Algorithm::SlidingLog => b"log",
+        });
+        list.numbers([period as i64, units(quota.count())]);
+
+        let (mut most_backlog, mut stamp) = (None, None);
+        match task {
+            Task::Decide { demand, repeats, shadow, more } => {
+                let most_in_use = units(quota.capacity()) - units(demand.cost.max(1));
+                list.numbers([units(demand.cost), most_in_use, repeats as i64]);
+                list.flags([!shadow, more]);
+                let delays = quota.algorithm() == Algorithm::LeakyBucket;
+                let level = u128::from(demand.max_delay) * u128::from(quota.count());
+                let whole = u64::try_from(level / u128::from(period)).ok();
+                most_backlog = whole
+                    .filter(|&whole| delays && whole < quota.capacity())
+                    .map(|whole| [units(whole), (level % u128::from(period)) as i64]);
+            }
+            Task::Adjust(change) => {
+                let signed = match change {
+                    Change::Add(more) => units(more),
+                    Change::Refund(less, charged) => {
+                        stamp = Some([charged.at as i64, units(charged.held)]);
+                        -units(less)
+                    }
+                };
+                list.numbers([signed, units(2 * MAX_UNITS), 0]);
+                list.flags([false, false]);
+            }
+        }
+        list.pair(most_backlog);
+        list.numbers(match quota.period().alignment() {
+            Alignment::Epoch => [0, 0],
+            Alignment::Monday => [Alignment::MONDAY_TO_EPOCH as i64, 0],
+            Alignment::Months(months) => [0, months.into()],
+        });
+        list.pair(stamp);
+    }
 }
 
 fn units(units: u64) -> i64 {
     units.min(BEYOND_ANY) as i64
 }
 
-impl Terms {
-    fn encode(&self) -> List {
-        let Self { quota, shadow, max_delay } = *self;
-        let period = quota.period().micros();
-        let (shift, months) = match quota.period().alignment() {
-            Alignment::Epoch => (0, 0),
-            Alignment::Monday => (Alignment::MONDAY_TO_EPOCH, 0),
-            Alignment::Months(months) => (0, months),
-        };
-        let backlog = u128::from(max_delay) * u128::from(quota.count());
-        let whole_backlog = (backlog / u128::from(period)).min(BEYOND_ANY.into());
+/// Writes MessagePack to memory, which cannot fail.
+struct Packer(ByteBuf);
 
-        let mut list = List::default();
-        let kind = quota.algorithm() as i64;
-        list.numbers([kind, period as i64, units(quota.count()), units(quota.capacity())]);
-        list.flag(shadow);
-        list.numbers([shift as i64, months.into()]);
-        list.numbers([whole_backlog as i64, (backlog % u128::from(period)) as i64]);
-        list
+impl Packer {
+    fn list(len: usize) -> Self {
+        let mut bytes = ByteBuf::with_capacity(len * 9 + 64);
+        let _ = encode::write_array_len(&mut bytes, len as u32);
+        Self(bytes)
+    }
+
+    fn numbers<const N: usize>(&mut self, numbers: [i64; N]) {
+        numbers.into_iter().for_each(|number| _ = encode::write_sint(&mut self.0, number));
+    }
+
+    fn flags(&mut self, flags: [bool; 2]) {
+        flags.into_iter().for_each(|flag| _ = encode::write_bool(&mut self.0, flag));
+    }
+
+    fn pair(&mut self, pair: Option<[i64; 2]>) {
+        match pair {
+            Some(pair) => self.numbers(pair),
+            None => self.flags([false; 2]),
+        }
+    }
+
+    /// Redis's decoder knows only the string type, and does not take it for text.
+    fn string(&mut self, bytes: &[u8]) {
+        let _ = encode::write_str_len(&mut self.0, bytes.len() as u32);
+        self.0.as_mut_vec().extend(bytes);
     }
 }
 
-/// The outcome of every charge in `jobs`, in order. `None` if the reply is not the script's.
+/// The outcome for every key of `jobs`, in order. `None` if the reply is not the script's.
 pub(super) fn decode(reply: &Value, jobs: &[Job]) -> Option<Vec<Outcome>> {
     let Value::BulkString(bytes) = reply else { return None };
-    let mut bytes = &bytes[..];
-    rmp::decode::read_array_len(&mut bytes).ok()?;
-    let mut next = || rmp::decode::read_int::<u64, _>(&mut bytes).ok();
-    let now = next()?;
-
+    let mut reply = Reply(bytes);
+    let now = reply.number()?;
     let mut outcomes = Vec::with_capacity(jobs.len());
     for job in jobs {
-        let Work::Decide(charges) = &job.work else { continue };
-        let start = outcomes.len();
-        for &Charge { quota, demand, .. } in charges.iter().rev() {
-            let (fitting, time, whole, part) = (next()?, next()?, next()?, next()?);
-            let state = match quota.algorithm() {
-                Algorithm::TokenBucket | Algorithm::LeakyBucket => {
-                    let level = u128::from(whole) * u128::from(quota.period().micros());
-                    State::Bucket(Bucket { at: time, level: level + u128::from(part) })
-                }
-                Algorithm::FixedWindow | Algorithm::SlidingCounter => {
-                    State::Window(Window { end: time, current: whole, previous: part })
-                }
-                Algorithm::SlidingLog => {
-                    let blocking = next()?;
-                    State::Log(LogSummary { used: whole, oldest: part, newest: time, blocking })
-                }
-            };
-            outcomes.push(Outcome { fitting, reading: Reading::take(quota, demand, state, now) });
+        let (start, repeats) = (outcomes.len(), job.callers.len() as u64);
+        for charge in job.work.charges().iter().rev() {
+            outcomes.push(reply.outcome(charge.quota, charge.demand, repeats, now)?);
         }
         outcomes[start..].reverse();
+        for adjustment in job.work.adjustments() {
+            outcomes.push(reply.outcome(adjustment.quota, Demand::new(0), 0, now)?);
+        }
     }
     Some(outcomes)
+}
+
+struct Reply<'a>(&'a [u8]);
+
+impl Reply<'_> {
+    fn outcome(
+        &mut self,
+        quota: Quota,
+        demand: Demand,
+        repeats: u64,
+        now: Micros,
+    ) -> Option<Outcome> {
+        let fitting = match self.0.strip_prefix(&[Marker::False.to_u8()]) {
+            Some(rest) => {
+                self.0 = rest;
+                self.number()?
+            }
+            None => self.number().map(|_kept_until| repeats)?,
+        };
+        let (time, whole, part, last) =
+            (self.number()?, self.number()?, self.number()?, self.last()?);
+        let state = match quota.algorithm() {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                let level = u128::from(whole) * u128::from(quota.period().micros());
+                State::Bucket(Bucket { at: time, level: level + u128::from(part) })
+            }
+            Algorithm::FixedWindow | Algorithm::SlidingCounter => {
+                State::Window(Window { end: time, current: whole, previous: part })
+            }
+            Algorithm::SlidingLog => {
+                State::Log(LogSummary { used: whole, oldest: part, newest: time, blocking: last })
+            }
+        };
+        Some(Outcome { fitting, reading: Reading::take(quota, demand, state, now) })
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        decode::read_int(&mut self.0).ok()
+    }
+
+    /// A number, or 0 in place of a log's entries.
+    fn last(&mut self) -> Option<u64> {
+        let mut rest = self.0;
+        let Ok(size) = decode::read_str_len(&mut rest) else { return self.number() };
+        self.0 = rest.get(size as usize..)?;
+        Some(0)
+    }
 }

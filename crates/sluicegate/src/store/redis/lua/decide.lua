@@ -8,192 +8,108 @@
 --   buckets           last update       units in use    a further unit's share, out of `period`
 --   windows           end of window     current count   previous count
 --   sliding log       newest entry      units in use    oldest entry
+--
+-- A function call costs Redis a tenth of a microsecond, so `step` does the usual work itself.
 
-local call, pack, unpack_values = redis.call, cmsgpack.pack, cmsgpack.unpack
-local floor = math.floor
-
-local TOKEN_BUCKET, LEAKY_BUCKET, FIXED_WINDOW, SLIDING_LOG, SLIDING_COUNTER = 0, 1, 2, 3, 4
-local MOST_IN_USE = 1999999999999998
-local DAY = 86400e6
+local KEYS, call, pack, unpack_values = KEYS, redis.call, cmsgpack.pack, cmsgpack.unpack
+local unpack = unpack
 
 local now = read_clock(ARGV[1])
-local quotas, input = unpack_values(ARGV[2]), unpack_values(ARGV[3])
-local second = floor(now / 1e6)
-local pages, logs = load_pages(call, second), nil
-local reply, replied = {now}, 1
+local all_terms, terms_of, fields = unpack_values(ARGV[2])
+local reply, replied = {pack(now)}, 1
+local keep, logs
 
--- The quotient and remainder of a * b / divisor, though the product may not fit a double.
-local function mul_div(a, b, divisor)
-  local product = a * b
-  if product < 2^52 then
-    local quotient = floor(product / divisor)
-    return quotient, product - quotient * divisor
-  end
-  local quotient, remainder, rest = 0, 0, b % divisor
-  -- Long multiplication in base 64: a divisor has at most 45 bits, so every step is exact.
-  for shift = 48, 0, -6 do
-    local sum = remainder * 64 + floor(a / 2^shift) % 64 * rest
-    quotient, remainder = quotient * 64 + floor(sum / divisor), sum % divisor
-  end
-  return quotient + a * floor(b / divisor), remainder
-end
+-- Decides the identical requests whose charges start at `index`. It reads on the way down, and
+-- writes on the way back, when every charge has had its say. Returns where the next request
+-- starts, and how many passed.
+local function step(index, passing)
+  local key, field, terms = KEYS[index], fields[index], all_terms[terms_of[index]]
+  local kind, period, count, cost, most_in_use, repeats, enforced, more = unpack(terms, 1, 8)
 
--- One bucket level less another, but not below empty.
-local function subtract(whole, part, less_whole, less_part, period)
-  whole, part = whole - less_whole, part - less_part
-  if part < 0 then whole, part = whole - 1, part + period end
-  if whole < 0 then return 0, 0 end
-  return whole, part
-end
-
--- When a month begins, counting months from January 1970.
-local function month_start(month)
-  local year, since_march = floor((month + 22) / 12), (month + 22) % 12
-  return (year * 365 + floor(year / 4) + floor((153 * since_march + 2) / 5) - 671) * DAY
-end
-
-local function window_end(period, shift, months)
-  if months == 0 then return now + period - (now + shift) % period end
-  local month = floor(now / DAY / 30.4375) + 1
-  while month_start(month) > now do month = month - 1 end
-  return month_start((floor(month / months) + 1) * months)
-end
-
--- Reads a counter and brings it up to now. Also returns the units in use, rounded up; whether it
--- must be saved even if nothing is charged; until when its page is known to last; and its log.
-local function read(key, field, quota)
-  local kind, period, count = quota[1], quota[2], quota[3]
-  local stored = call('HGET', key, field)
-  if kind == SLIDING_LOG then
-    logs = logs or load_logs(call, now)
-    local log = logs.open(key, field, stored, period)
-    return log.newest, log.used, log.oldest, log.used, log.changed, log.kept_until, log
+  -- A limit of 0 leaves the counter alone: at such a rate it would never lapse.
+  local stored = count > 0 and call('HGET', key, field)
+  local kept_until, time, whole, part, extra
+  if stored then
+    kept_until, time, whole, part, extra = unpack_values(stored)
+  else
+    kept_until, time, whole, part, extra = 0, now, 0, 0, count
   end
 
-  local kept_until, time, whole, part, old_count = 0, 0, 0, 0, count
-  if stored then kept_until, time, whole, part, old_count = unpack_values(stored) end
-  local changed = old_count ~= count
-
-  if kind == TOKEN_BUCKET or kind == LEAKY_BUCKET then
-    if now >= time then
-      if stored then
-        local drained_whole, drained_part = mul_div(now - time, old_count, period)
-        whole, part = subtract(whole, part, drained_whole, drained_part, period)
-      end
-      time = now
+  -- `extra` is the count that was in force, or a log's entries.
+  local changed, room = extra ~= count
+  if kind == 'bucket' then
+    local drained = (now - time) * extra
+    if drained >= 2^52 then
+      local drained_whole, drained_part = mul_div(now - time, extra, period)
+      whole, drained = whole - drained_whole, drained_part
+    end
+    if drained >= 0 then
+      local left = part - drained
+      time, part = now, left % period
+      whole = whole + (left - part) / period
+      if whole < 0 then whole, part = 0, 0 end
     elseif time - now > period then
       time, changed = now, true
     end
-    return time, whole, part, part > 0 and whole + 1 or whole, changed, kept_until
-  end
-
-  if now >= time then
-    part = kind == SLIDING_COUNTER and now - time < period and whole or 0
-    time, whole = window_end(period, quota[6], quota[7]), 0
-  elseif time - now > 2 * period then
-    time, changed = window_end(period, quota[6], quota[7]), true
-  end
-  local in_use = whole
-  if part > 0 then
-    local weighted, rest = mul_div(time - now < period and time - now or period, part, period)
-    in_use = whole + (rest > 0 and weighted + 1 or weighted)
-  end
-  return time, whole, part, in_use, changed, kept_until
-end
-
-local function write(key, field, quota, time, whole, part, kept_until, log)
-  local kind, period, count = quota[1], quota[2], quota[3]
-  local lapses = time + period
-  if kind == FIXED_WINDOW then
-    lapses = time
-  elseif kind == TOKEN_BUCKET or kind == LEAKY_BUCKET then
-    lapses = time + (whole * period + part) / count
-  end
-  local state = log and logs.encode(log) or pack(time, whole, part, count)
-  if lapses < kept_until * 1e6 then
-    call('HSET', key, field, pack(kept_until) .. state)
+    room, extra = most_in_use - (part > 0 and whole + 1 or whole), count
+    local most_backlog = terms[9]
+    if most_backlog then
+      room = math.min(room, most_backlog - (part > terms[10] and whole + 1 or whole))
+    end
+  elseif kind == 'log' then
+    logs = logs or load_logs(call, now)
+    time, whole, part, extra, changed = logs.advance(key, field, period, time, whole, part, extra)
+    room = most_in_use - whole
   else
-    pages.write_and_keep(key, field, state, lapses, period)
-  end
-end
-
--- Decides `repeats` identical requests on charges `index` to `last`, and returns how many pass.
--- It reads on the way down, and writes on the way back, when every charge has had its say.
-local function decide(index, last, at, repeats, passing)
-  local key, quota, field, cost = KEYS[index], quotas[input[at]], input[at + 1], input[at + 2]
-  local time, whole, part, in_use, changed, kept_until, log = read(key, field, quota)
-
-  local room = quota[4] - in_use - (cost > 0 and cost or 1)
-  if quota[1] == LEAKY_BUCKET then
-    local backlog_room = quota[8] - whole - (quota[9] < part and 1 or 0)
-    if backlog_room < room then room = backlog_room end
-  end
-  local fitting = repeats
-  if room < 0 then
-    fitting = 0
-  elseif room < (repeats - 1) * cost then
-    fitting = floor(room / cost) + 1
+    if now >= time or part > 0 or time - now > period then
+      local in_view, rebased
+      time, whole, part, in_view, rebased = advance_window(now, terms, time, whole, part)
+      room, changed = most_in_use - whole - in_view, changed or rebased
+    else
+      room = most_in_use - whole
+    end
+    extra = count
   end
 
-  if fitting < passing and not quota[5] then passing = fitting end
-  if index < last then passing = decide(index + 1, last, at + 3, repeats, passing) end
-
-  local taken = (fitting < passing and fitting or passing) * cost
-  if taken > 0 and log then
-    logs.push(log, taken, now)
-    time, part = log.newest, log.oldest
-  end
-  whole = whole + taken
-  if taken > 0 or changed and (log or quota[3] > 0) then
-    write(key, field, quota, time, whole, part, kept_until, log)
-  end
-
-  reply[replied + 1], reply[replied + 2] = fitting, time
-  reply[replied + 3], reply[replied + 4] = whole, part
-  replied = replied + 4
-  if log then
-    replied = replied + 1
-    reply[replied] = logs.blocking(log, quota[4] - (cost > 0 and cost or 1))
-  end
-  return passing
-end
-
--- Adds `units`, or if they are negative gives them back to the charge that the stamp names.
-local function adjust(key, quota, field, units, stamp_time, stamp_held)
-  local kind, period, count = quota[1], quota[2], quota[3]
-  local time, whole, part, in_use, changed, kept_until, log = read(key, field, quota)
-  local old_whole, old_part = whole, part
-  if units >= 0 then
-    units = count > 0 and math.min(units, MOST_IN_USE - in_use) or 0
-    if units > 0 and log then logs.push(log, units, now) end
-    whole = whole + math.max(units, 0)
-  elseif log then
-    logs.refund(log, -units, stamp_time)
-  elseif kind == TOKEN_BUCKET or kind == LEAKY_BUCKET then
-    local drained_whole, drained_part = mul_div(math.max(time - stamp_time, 0), count, period)
-    local back_whole, back_part = subtract(stamp_held, 0, drained_whole, drained_part, period)
-    if back_whole >= -units then back_whole, back_part = -units, 0 end
-    whole, part = subtract(whole, part, back_whole, back_part, period)
-  elseif stamp_time == time then
-    whole = math.max(whole + units, 0)
-  elseif stamp_time == time - period then
-    part = math.max(part + units, 0)
-  end
-  if log then time, whole = log.newest, log.used end
-  if (changed or whole ~= old_whole or part ~= old_part) and (log or count > 0) then
-    write(key, field, quota, time, whole, part, kept_until, log)
-  end
-end
-
-local index, at = 1, 1
-while input[at] do
-  local charges, repeats = input[at], input[at + 1]
-  if charges == 0 then
-    adjust(KEYS[index], quotas[input[at + 1]], unpack(input, at + 2, at + 5))
-    index, at = index + 1, at + 6
+  local fitting, after = repeats, index + 1
+  if repeats == 0 then
+    local old_whole, old_part = whole, part
+    time, whole, part, extra = adjust(now, terms, room, time, whole, part, extra, logs, key, field)
+    changed = count > 0 and (changed or whole ~= old_whole or part ~= old_part)
   else
-    decide(index, index + charges - 1, at + 2, repeats, repeats)
-    index, at = index + charges, at + 2 + 3 * charges
+    if room < (repeats - 1) * cost then fitting = room < 0 and 0 or math.floor(room / cost) + 1 end
+    if enforced and fitting < passing then passing = fitting end
+    if more then after, passing = step(after, passing) end
+    local taken = (fitting < passing and fitting or passing) * cost
+    if taken > 0 then
+      if kind == 'log' then time, extra = logs.push(key, field, extra, time, taken) end
+      whole, changed = whole + taken, true
+    end
   end
+
+  local value
+  if changed then
+    local lapses = kind == 'bucket' and time + (whole * period + part) / count
+      or kind == 'fixed' and time
+      or time + period
+    if lapses < kept_until * 1e6 then
+      value = pack(kept_until, time, whole, part, extra)
+      call('HSET', key, field, value)
+    else
+      keep = keep or load_pages(call, math.floor(now / 1e6))
+      value = keep(key, field, lapses, period, time, whole, part, extra)
+    end
+  end
+
+  if fitting < repeats then
+    local blocking = kind == 'log' and logs.blocking(key, field, extra, whole, part, most_in_use)
+    value = pack(false, fitting, time, whole, part, blocking or 0)
+  end
+  replied = replied + 1
+  reply[replied] = value or pack(0, time, whole, part, 0)
+  return after, passing
 end
-return pack(reply)
+
+local index, last = 1, #KEYS
+while index <= last do index = step(index, 2^52) end
+return table.concat(reply)

@@ -11,10 +11,6 @@ local pack, unpack_values = cmsgpack.pack, cmsgpack.unpack
 local HEADER, COUNTER_FIELD_SIZE = '', 8
 local LAST_SECOND = 4294967295
 
-local function clamp(value, low, high)
-  return value < low and low or value > high and high or value
-end
-
 -- One bounded step of a sweep. Returns where the next begins, or '0' at the end.
 local function sweep(key, cursor)
   local scan = call('HSCAN', key, cursor, 'COUNT', '128')
@@ -22,11 +18,13 @@ local function sweep(key, cursor)
   for i = 1, #found, 2 do
     local field = found[i]
     if #field == COUNTER_FIELD_SIZE and #lapsed < 1000 then
-      local kept_until, _, _, _, first_chunk, last_chunk = unpack_values(found[i + 1])
+      local kept_until, _, _, _, entries = unpack_values(found[i + 1])
       if kept_until <= second then
         lapsed[#lapsed + 1] = field
-        -- Only a log has chunks.
-        for chunk = first_chunk, (last_chunk or 0) - 1 do call('HDEL', key, field .. chunk) end
+        if type(entries) == 'string' then
+          local first, last = struct.unpack('<I4I4', entries)
+          for chunk = first, last - 1 do call('HDEL', key, field .. chunk) end
+        end
       end
     end
   end
@@ -34,19 +32,24 @@ local function sweep(key, cursor)
   return scan[1]
 end
 
-local function write_and_keep(key, field, state, lapses, period)
-  period = math.ceil(period / 1e6)
-  local slack, sweep_every = clamp(period, 10, 60), clamp(period, 10, 86400)
-  local needed = clamp(math.floor(lapses / 1e6) + 1, second + 1, LAST_SECOND)
+-- Writes a counter, whose values are the last arguments, and returns it as it is stored.
+return function(key, field, lapses, period, ...)
+  local seconds = period < 10e6 and 10 or (period - period % 1e6) / 1e6
+  local slack, sweep_every = seconds < 60 and seconds or 60, seconds < 86400 and seconds or 86400
+  local needed = lapses < LAST_SECOND * 1e6 and (lapses - lapses % 1e6) / 1e6 + 1 or LAST_SECOND
+  if needed <= second then needed = second + 1 end
 
   local header = call('HGET', key, HEADER)
   local expires, sweep_at, cursor = 0, second + sweep_every, '0'
   if header then expires, sweep_at, cursor = unpack_values(header) end
   local outlives, sweep_due = needed > expires, second >= sweep_at
   if outlives then expires = needed + slack end
-  local value = pack(clamp(expires, needed, needed + slack)) .. state
+  local value = pack(expires < needed + slack and expires or needed + slack, ...)
 
-  if not (outlives or sweep_due) then return call('HSET', key, field, value) end
+  if not (outlives or sweep_due) then
+    call('HSET', key, field, value)
+    return value
+  end
   if sweep_due then
     -- First, so that the sweep does not take this counter for lapsed.
     call('HSET', key, field, value)
@@ -54,7 +57,6 @@ local function write_and_keep(key, field, state, lapses, period)
     if cursor == '0' then sweep_at = second + sweep_every end
   end
   call('HSET', key, field, value, HEADER, pack(expires, sweep_at, cursor))
-  if outlives then call('EXPIRE', key, string.format('%d', expires - second)) end
+  if outlives then call('EXPIRE', key, expires - second) end
+  return value
 end
-
-return {write_and_keep = write_and_keep}
