@@ -1,0 +1,20 @@
+//! What is measured. Each group prints its own rows.
+
+pub(crate) mod footprint;
+mod gateway;
+mod library;
+mod redis;
+mod service;
+
+pub(crate) const GROUPS: &[(&str, fn())] = &[
+    ("library", library::few_keys),
+    ("library-large", library::many_keys),
+    ("memory", footprint::in_process),
+    ("service", service::in_memory),
+    ("service-redis", service::on_redis),
+    ("gateway", gateway::refusing),
+    ("gateway-proxy", gateway::proxying),
+    ("redis", redis::single_server),
+    ("redis-cluster", redis::cluster),
+    ("redis-large", redis::ten_million_clients),
+];

@@ -1,0 +1,201 @@
+//! What a decision costs Redis, beside one script call for each request.
+
+use std::{cell::Cell, rc::Rc};
+
+use futures_util::future::join_all;
+use redis::aio::MultiplexedConnection;
+use sluicegate::{Algorithm, KeyedLimiter, Quota, RedisStore};
+use testkit::{Cluster, Process, Redis};
+use tokio::{runtime::Runtime, task::LocalSet};
+
+use crate::{
+    machine::{self, Core, micros_each},
+    report::{self, Target, alternate},
+};
+
+const CLIENTS: u64 = 100_000;
+const IN_FLIGHT: usize = 64;
+const DECISIONS: usize = 64_000;
+const LIMIT: u64 = 1_000;
+const PERIOD_MICROS: f64 = 3_600e6;
+
+pub(super) fn single_server() {
+    let (runtime, peer) = (machine::runtime(), Peer::start());
+    for algorithm in Algorithm::ALL {
+        let redis = start_redis();
+        let ours = Ours::connect(&runtime, &redis.url(), algorithm, vec![redis.process()]);
+        compare(&format!("Redis CPU, {algorithm}"), &ours, &peer, CLIENTS);
+    }
+    let redis = start_redis();
+    let ours = Ours::connect(&runtime, &redis.url(), Algorithm::TokenBucket, vec![redis.process()]);
+    for in_flight in [1, 4, 16, 256] {
+        let [cost] =
+            alternate([&mut || ours.cost(CLIENTS, in_flight, DECISIONS.min(4_000 * in_flight))]);
+        report::row(&format!("Redis CPU, {in_flight} in flight"), "µs", cost, None, Target::None);
+    }
+}
+
+pub(super) fn cluster() {
+    let (runtime, peer, cluster) = (machine::runtime(), Peer::start(), Cluster::start(3, 0));
+    let nodes: Vec<_> = cluster.nodes.iter().map(Redis::process).collect();
+    nodes.iter().for_each(|node| machine::pin(node, Core::Measured));
+    let ours = Ours::connect(&runtime, &cluster.url(), Algorithm::TokenBucket, nodes);
+    for in_flight in [IN_FLIGHT, 256, 1_024] {
+        let [ours, pipelined] =
+            alternate([&mut || ours.cost(CLIENTS, in_flight, DECISIONS), &mut || {
+                peer.pipelined(CLIENTS)
+            }]);
+        let work = format!("Redis CPU, Cluster of 3, {in_flight} in flight");
+        report::row(&work, "µs", ours, Some((PIPELINED, pipelined)), Target::Faster(2.0));
+    }
+}
+
+pub(super) fn ten_million_clients() {
+    const MANY: u64 = 10_000_000;
+    let (runtime, redis, peer) = (machine::runtime(), start_redis(), Peer::start());
+    let ours = Ours::connect(&runtime, &redis.url(), Algorithm::TokenBucket, vec![redis.process()]);
+    let bytes_each = bytes_for_a_client(&redis, MANY, |batch| {
+        // Half the limit keeps a counter alive for half an hour.
+        let checks = batch.map(|client| ours.limiter.check_async(client, LIMIT / 2));
+        assert!(runtime.block_on(join_all(checks)).iter().all(|decision| !decision.degraded()));
+    });
+    let peers_bytes = bytes_for_a_client(&peer.redis, MANY, |batch| peer.pipeline(batch));
+    let work = "Redis memory for a client, 10M clients";
+    report::row(work, "B", bytes_each, Some(("a key each", peers_bytes)), Target::AtMost(50.0));
+    compare("Redis CPU, 10M clients", &ours, &peer, MANY);
+}
+
+fn bytes_for_a_client(redis: &Redis, clients: u64, add: impl Fn(std::ops::Range<u64>)) -> f64 {
+    let used =
+        || redis.info("used_memory").and_then(|used| used.parse::<f64>().ok()).expect("INFO");
+    let empty = used();
+    (0..clients).step_by(1_000).for_each(|first| add(first..first + 1_000));
+    (used() - empty) / clients as f64
+}
+
+const PIPELINED: &str = "a script each, pipelined";
+
+fn compare(work: &str, ours: &Ours<'_>, peer: &Peer, clients: u64) {
+    let [ours, pipelined, unpipelined] = alternate([
+        &mut || ours.cost(clients, IN_FLIGHT, DECISIONS),
+        &mut || peer.pipelined(clients),
+        &mut || peer.unpipelined(clients),
+    ]);
+    report::row(work, "µs", ours, Some((PIPELINED, pipelined)), Target::Faster(2.0));
+    report::row(work, "µs", ours, Some(("not pipelined", unpipelined)), Target::Faster(4.0));
+}
+
+fn start_redis() -> Redis {
+    let redis = Redis::start();
+    machine::pin(redis.process(), Core::Measured);
+    redis
+}
+
+struct Ours<'a> {
+    runtime: &'a Runtime,
+    limiter: Rc<KeyedLimiter<RedisStore>>,
+    servers: Vec<&'a Process>,
+}
+
+impl<'a> Ours<'a> {
+    fn connect(
+        runtime: &'a Runtime,
+        url: &str,
+        algorithm: Algorithm,
+        servers: Vec<&'a Process>,
+    ) -> Self {
+        let store = runtime.block_on(RedisStore::connect(url)).expect("the store");
+        let quota = Quota::parse(algorithm, &format!("{LIMIT}/h")).expect("a quota");
+        let quota = quota.with_queue(LIMIT).unwrap_or(quota);
+        Self { runtime, limiter: KeyedLimiter::with_store("bench", quota, store).into(), servers }
+    }
+
+    /// Each of `in_flight` callers makes its next check when its last is answered.
+    fn cost(&self, clients: u64, in_flight: usize, decisions: usize) -> f64 {
+        let callers = (0..in_flight).map(|_| self.limiter.clone());
+        micros_each(&self.servers, || {
+            share_out(self.runtime, callers, decisions, async move |limiter| {
+                let decision = limiter.check_async(fastrand::u64(..clients), 1).await;
+                assert!(decision.allowed() && !decision.degraded());
+            })
+        })
+    }
+}
+
+struct Peer {
+    redis: Redis,
+    runtime: Runtime,
+    connections: Vec<MultiplexedConnection>,
+    sha: Rc<str>,
+}
+
+impl Peer {
+    fn start() -> Self {
+        let (redis, runtime) = (start_redis(), machine::runtime());
+        let client = redis::Client::open(redis.url()).expect("a URL");
+        let connect = |_| runtime.block_on(client.get_multiplexed_async_connection());
+        let connections =
+            (0..IN_FLIGHT).map(connect).collect::<Result<_, _>>().expect("connections");
+        let script = redis::Script::new(include_str!("one_request.lua"));
+        let sha =
+            script.load(&mut redis.connect().expect("a connection")).expect("the script").into();
+        Self { redis, runtime, connections, sha }
+    }
+
+    fn pipeline(&self, clients: impl Iterator<Item = u64>) {
+        let mut pipeline = redis::pipe();
+        clients.for_each(|client| _ = pipeline.add_command(call(&self.sha, client)));
+        let mut connection = self.connections[0].clone();
+        self.runtime.block_on(pipeline.exec_async(&mut connection)).expect("replies");
+    }
+
+    fn pipelined(&self, clients: u64) -> f64 {
+        micros_each(&[self.redis.process()], || {
+            let batch = || (0..IN_FLIGHT).map(|_| fastrand::u64(..clients));
+            (0..DECISIONS / IN_FLIGHT).for_each(|_| self.pipeline(batch()));
+            DECISIONS
+        })
+    }
+
+    fn unpipelined(&self, clients: u64) -> f64 {
+        let callers =
+            self.connections.iter().map(|connection| (connection.clone(), self.sha.clone()));
+        micros_each(&[self.redis.process()], || {
+            share_out(&self.runtime, callers, DECISIONS / 2, async move |(connection, sha)| {
+                call(sha, fastrand::u64(..clients)).exec_async(connection).await.expect("a reply");
+            })
+        })
+    }
+}
+
+fn call(sha: &str, client: u64) -> redis::Cmd {
+    let key = format!("limit:api:{client}");
+    redis::cmd("EVALSHA")
+        .arg(sha)
+        .arg(1)
+        .arg(key)
+        .arg(LIMIT)
+        .arg(LIMIT as f64 / PERIOD_MICROS)
+        .take()
+}
+
+/// Has the callers, each in its own task, do `work` so many times between them.
+fn share_out<C: 'static>(
+    runtime: &Runtime,
+    callers: impl Iterator<Item = C>,
+    times: usize,
+    work: impl AsyncFn(&mut C) + Copy + 'static,
+) -> usize {
+    let (tasks, done) = (LocalSet::new(), Rc::new(Cell::new(0)));
+    let start = |mut caller| {
+        let done = done.clone();
+        tasks.spawn_local(async move {
+            while done.replace(done.get() + 1) < times {
+                work(&mut caller).await;
+            }
+        })
+    };
+    let callers: Vec<_> = callers.map(start).collect();
+    assert!(tasks.block_on(runtime, join_all(callers)).iter().all(Result::is_ok));
+    times
+}
