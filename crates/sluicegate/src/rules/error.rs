@@ -73,8 +73,8 @@ impl Remark {
     fn report(self, file: Option<&Path>, line: Option<&str>) -> Report {
         let before = self.at.column.saturating_sub(1);
         let skipped = before.saturating_sub(CONTEXT);
-        let excerpt = line.filter(|line| !line.contains("secret:")).map(|line| {
-            (printable(line).skip(skipped).take(2 * CONTEXT).collect(), before - skipped)
+        let excerpt = line.map(|line| {
+            (without_credentials(line).skip(skipped).take(2 * CONTEXT).collect(), before - skipped)
         });
         Report { remark: self, file: file.map(|file| file.display().to_string()), excerpt }
     }
@@ -85,6 +85,30 @@ pub(crate) fn nearest<'a>(given: &str, choices: &[&'a str]) -> Option<&'a str> {
     let given: String = given.chars().take(64).flat_map(char::to_lowercase).collect();
     let distances = choices.iter().map(|&choice| (strsim::osa_distance(&given, choice), choice));
     distances.filter(|(distance, choice)| *distance <= choice.len() / 3).min().map(|(_, c)| c)
+}
+
+/// Errors are logged, so this hides the values on a line that may be secret, keeping its columns.
+fn without_credentials(line: &str) -> impl Iterator<Item = char> {
+    let (mut word, mut hiding, mut until) = (String::new(), false, None);
+    printable(line).map(move |c| {
+        match (hiding, until, c) {
+            (true, Some(closing), _) => until = until.filter(|_| c != closing),
+            (true, None, '[') => until = Some(']'),
+            (true, None, '"' | '\'') => until = Some(c),
+            (true, None, ',' | '}') => hiding = false,
+            (true, ..) | (false, _, ' ' | '"' | '\'') => {}
+            (false, _, ':') => {
+                let name = std::mem::take(&mut word).to_ascii_lowercase();
+                let name = name.trim_start_matches('-');
+                hiding = name == "secret"
+                    || ["header.", "cookie.", "query."].iter().any(|kind| name.starts_with(kind));
+                return c;
+            }
+            (false, _, ',' | '{' | '[') => word.clear(),
+            (false, ..) => word.push(c),
+        }
+        if hiding && c != ' ' { '•' } else { c }
+    })
 }
 
 fn printable(text: &str) -> impl Iterator<Item = char> {

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
+use serde_saphyr::{
+    Error, Location, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter,
+};
 
 use crate::rules::error::{Place, Remark};
 
@@ -43,12 +45,13 @@ pub(crate) fn parse_documents(text: &str) -> Result<Vec<Node>, Remark> {
     Ok(roots.into_iter().map(|root| Node::new(root, text)).collect())
 }
 
-/// The parser's default budgets bound the depth, the number of nodes and the expansion of aliases.
+/// The parser's budgets bound the depth, the number of nodes and the expansion of aliases.
 fn options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         strict_booleans: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         with_snippet: false,
-        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+        budget: serde_saphyr::budget! { max_depth: 32, enforce_alias_anchor_ratio: false },
     }
 }
 

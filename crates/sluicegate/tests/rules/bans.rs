@@ -1,0 +1,66 @@
+use sluicegate::Store;
+use testkit::Redis;
+
+use crate::support::{
+    Setting, another_instance, eventually, get, in_memory, on_redis, rule, rules, seconds,
+};
+
+on_each_store!(retries_do_not_extend_a_ban, the_attempt_that_trips_a_ban_is_not_charged);
+
+async fn retries_do_not_extend_a_ban(setting: Setting<impl Store>) {
+    let app = setting.app(rule("limit: 2/s, ban: { after: 5/min, for: 20s }"));
+    for _ in 0..2 {
+        assert_eq!(app.passing(6, get("/")).await, 2);
+        for left in (1..=20).rev() {
+            let refusal = app.send(get("/")).await;
+            assert_eq!(refusal.status(), 429);
+            assert_eq!(refusal.headers()["retry-after"], left.to_string());
+            assert_eq!(refusal.headers()["x-ratelimit-remaining"], "0");
+            app.clock.advance(seconds(1));
+        }
+        assert_eq!(app.status(get("/").by("192.0.2.2")).await, 200);
+    }
+    assert_eq!(app.status(get("/")).await, 200);
+}
+
+async fn the_attempt_that_trips_a_ban_is_not_charged(setting: Setting<impl Store>) {
+    let app = setting.app(rules(
+        "rules: [{ name: flood, limit: unlimited, ban: { after: 3/s, for: 1min } },
+                 { name: quota, algorithm: fixed-window, limit: 5/day }]",
+    ));
+    assert_eq!(app.passing(10, get("/")).await, 3);
+    let explained = app.limiter.explain([("ip", "192.0.2.1")]).await.unwrap().to_string();
+    assert!(
+        explained.contains("for another 60 s") && explained.contains("2 of 5 remaining"),
+        "{explained}"
+    );
+    app.clock.advance(seconds(60));
+    assert_eq!(app.passing(3, get("/")).await, 2);
+}
+
+#[tokio::test]
+async fn every_instance_counts_attempts_and_honours_the_ban_without_the_store() {
+    let (mut redis, policy) =
+        (Redis::start(), || rule("limit: 100/min, ban: { after: 4/min, for: 10min }"));
+    let one = on_redis(&redis).await.app(policy());
+    let other = another_instance(&redis, one.clock.clone()).await.app(policy());
+    assert_eq!(other.passing(2, get("/")).await, 2);
+    assert_eq!(one.passing(3, get("/")).await, 2);
+
+    let peek = || other.limiter.check_async([("ip", "192.0.2.1")], 0).unwrap();
+    eventually("the ban reaches the other instance", async || !peek().await.allowed()).await;
+    redis.kill();
+    let decision = other.limiter.check_async([("ip", "192.0.2.1")], 1).unwrap().now().unwrap();
+    assert_eq!((decision.retry_after(), decision.degraded()), (Some(seconds(600)), false));
+}
+
+#[tokio::test]
+async fn a_shadow_ban_and_an_unlimited_client_refuse_nothing() {
+    let app = in_memory().app(rule("limit: 9/min, ban: { after: 2/min, for: 1h }, mode: shadow"));
+    assert_eq!(app.passing(5, get("/")).await, 5);
+    assert_eq!(app.limiter.counts()[0].shadow_denied, 3);
+    app.limiter.reload(rule(
+        "limit: 9/min, ban: { after: 2/min, for: 1h }, overrides: [{ match: { ip: 192.0.2.1 }, limit: unlimited }]",
+    ));
+    assert_eq!(app.passing(5, get("/")).await, 5);
+}

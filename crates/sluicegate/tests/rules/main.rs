@@ -1,0 +1,35 @@
+//! Rules, as a program meets them through the limiter and through the tower layer.
+
+/// Runs each `async fn name(setting: Setting<impl Store>)` on memory and on a real Redis.
+macro_rules! on_each_store {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn in_memory() {
+                super::$name(crate::support::in_memory()).await;
+            }
+
+            #[tokio::test]
+            async fn on_redis() {
+                let redis = testkit::Redis::start();
+                super::$name(crate::support::on_redis(&redis).await).await;
+            }
+        }
+    )+};
+}
+
+mod answers;
+mod bans;
+mod bodies;
+mod counting;
+mod examples;
+mod file;
+mod identity;
+mod library;
+mod matching;
+mod servers;
+mod settling;
+mod support;
+mod tables;
+mod tokens;
+mod vectors;

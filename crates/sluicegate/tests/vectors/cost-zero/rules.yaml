@@ -1,0 +1,29 @@
+# A cost of 0 reads without charging, and is refused only when nothing remains.
+rules:
+  - name: token-bucket
+    match: { via: token-bucket }
+    key: [user]
+    algorithm: token-bucket
+    limit: 3/min
+    burst: 3
+  - name: leaky-bucket
+    match: { via: leaky-bucket }
+    key: [user]
+    algorithm: leaky-bucket
+    limit: 3/min
+    queue: 2
+  - name: fixed-window
+    match: { via: fixed-window }
+    key: [user]
+    algorithm: fixed-window
+    limit: 3/min
+  - name: sliding-log
+    match: { via: sliding-log }
+    key: [user]
+    algorithm: sliding-log
+    limit: 3/min
+  - name: sliding-counter
+    match: { via: sliding-counter }
+    key: [user]
+    algorithm: sliding-counter
+    limit: 3/min
