@@ -19,13 +19,18 @@ impl<S: Store> Api<S> {
     pub(super) async fn check(&self, request: Request<Incoming>) -> Outcome {
         let (Parts { mut headers, .. }, body) = request.into_parts();
         let body = read_body(body, MAX_CHECK_BYTES).await?;
-        let checking = {
-            let Object(Check { attributes, cost }) = json::parse(&body).map_err(bad_request)?;
-            self.limiter.check_async(&attributes, cost.0).map_err(bad_request)?
+        let Object(Check { attributes, cost, reserve }) =
+            json::parse(&body).map_err(bad_request)?;
+        let (decision, reservation) = if reserve {
+            let (decision, held) =
+                self.limiter.reserve(&attributes, cost.0).map_err(bad_request)?.await;
+            (decision, Some(held))
+        } else {
+            (self.limiter.check_async(&attributes, cost.0).map_err(bad_request)?.await, None)
         };
-        let decision = checking.await;
         let mut json = Vec::with_capacity(DECISION_BYTES);
         write_decision(&decision, &mut json);
+        self.add_receipt(&decision, reservation, &mut json);
         json.push(b'\n');
 
         // The request's header map has room for the answer's, which saves allocating another.
@@ -49,13 +54,15 @@ impl<S: Store> Api<S> {
             let why = format!("a batch holds at most {MAX_BATCH} checks");
             return Err(problem(StatusCode::PAYLOAD_TOO_LARGE, why).into());
         };
-        let asks = checks.iter().map(|check| (&check.attributes, check.cost.0));
-        let started = self.limiter.check_batch_async(asks).map_err(bad_request)?;
+        let asks = checks.iter().map(|check| (&check.attributes, check.cost.0, check.reserve));
+        let started = self.limiter.reserve_batch(asks).map_err(bad_request)?;
         let mut json = Vec::with_capacity(DECISION_BYTES * started.len());
         json.push(b'[');
-        for (index, checking) in started.into_iter().enumerate() {
+        for (index, (reserving, check)) in started.into_iter().zip(&checks).enumerate() {
             json.extend((index > 0).then_some(b','));
-            write_decision(&checking.await, &mut json);
+            let (decision, reservation) = reserving.await;
+            write_decision(&decision, &mut json);
+            self.add_receipt(&decision, check.reserve.then_some(reservation), &mut json);
         }
         json.extend_from_slice(b"]\n");
         Ok(reply(StatusCode::OK, JSON, json))

@@ -2,6 +2,7 @@
 
 mod auth;
 mod check;
+mod settle;
 
 use std::{convert::Infallible, net::IpAddr, rc::Rc, sync::Arc, time::Duration};
 
@@ -68,7 +69,8 @@ impl<S: Store> Api<S> {
             }
             ("/v1/check", &Method::POST) => self.check(request).await,
             ("/v1/check/batch", &Method::POST) => Box::pin(self.check_batch(request)).await,
-            ("/v1/check" | "/v1/check/batch", _) => Ok(wrong_method("POST")),
+            ("/v1/settle", &Method::POST) => Box::pin(self.settle(request)).await,
+            ("/v1/check" | "/v1/check/batch" | "/v1/settle", _) => Ok(wrong_method("POST")),
             _ => Ok(problem(StatusCode::NOT_FOUND, "no such path: checks go to POST /v1/check")),
         };
         Ok(outcome.unwrap_or_else(|fault| *fault).map(Full::new))

@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand, with its flags.
 
+mod explain;
 mod proxy;
 mod replay;
 mod serve;
@@ -22,6 +23,11 @@ pub(crate) enum Command {
     Proxy(proxy::Proxy),
     /// Check a rules file, and exit with 1 if it has an error
     Validate(validate::Validate),
+    /// Show which rules apply to a request and why, with the key and quota of each
+    #[command(
+        after_help = "Example:\n  sluicegate explain --rules rules.yaml ip=192.0.2.1 path=/login"
+    )]
+    Explain(explain::Explain),
     /// Decide recorded requests at their recorded times
     Replay(replay::Replay),
 }
@@ -32,6 +38,7 @@ impl Command {
             Self::Serve(command) => command.run(),
             Self::Proxy(command) => command.run(),
             Self::Validate(command) => command.run(),
+            Self::Explain(command) => command.run(),
             Self::Replay(command) => command.run(),
         }
     }

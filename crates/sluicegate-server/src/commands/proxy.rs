@@ -23,6 +23,11 @@ impl Proxy {
             "off loopback, the gateway needs --trusted-proxies: the ranges of the load balancers in \
              front of it, which it would otherwise take for the clients, or `none`"
         );
+        ensure!(
+            !upstream.proxy_protocol
+                || options.trusted_proxies.as_ref().is_some_and(|ranges| !ranges.0.is_empty()),
+            "--proxy-protocol needs --trusted-proxies: the load balancers that may name a client"
+        );
         instance::run(&options, options.source.source()?, || Gateway::bind(&upstream, &options))
     }
 }

@@ -49,10 +49,12 @@ pub(crate) struct Gateway {
 impl Gateway {
     pub(crate) fn bind(own: &UpstreamOptions, options: &Options) -> Result<Self> {
         let (upstreams, tls) = (own.upstreams()?, options.tls.acceptor()?);
+        let mut listener = instance::bind("--listen", options.listen)?.with_tls(tls);
+        listener.proxied_by = own.proxy_protocol.then(|| options.screening().proxies);
         Ok(Self {
             connector: Connector::new(&upstreams, own.upstream_ca.as_deref(), own.connect_timeout)?,
             upstreams,
-            listener: instance::bind("--listen", options.listen)?.with_tls(tls),
+            listener,
             settings: Settings {
                 timeout: own.upstream_timeout,
                 always_http2: own.upstream_http2,

@@ -25,6 +25,10 @@ pub(crate) struct UpstreamOptions {
     #[arg(long, env = "SLUICEGATE_REWRITE_HOST")]
     pub(super) rewrite_host: bool,
 
+    /// Take connections only from --trusted-proxies, each with a PROXY protocol header (v1 or v2)
+    #[arg(long, env = "SLUICEGATE_PROXY_PROTOCOL")]
+    pub(crate) proxy_protocol: bool,
+
     /// How long a connection to the upstream may take to open
     #[arg(long, env = "SLUICEGATE_CONNECT_TIMEOUT", value_name = "TIME", value_parser = duration)]
     #[arg(default_value = "5s")]

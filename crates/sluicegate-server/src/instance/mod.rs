@@ -1,5 +1,6 @@
 //! The life of a `serve` or `proxy` process: rules, store, threads, admin port, and the way down.
 
+pub(crate) mod jwks;
 mod options;
 mod source;
 mod store;

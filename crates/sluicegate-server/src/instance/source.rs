@@ -14,7 +14,10 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use sluicegate::{EnvoyConfig, Limiter, Rules, RulesError, Store};
 
-use super::watch::{LOOK_EVERY, Snapshot, Watch};
+use super::{
+    jwks,
+    watch::{LOOK_EVERY, Snapshot, Watch},
+};
 
 #[derive(Args)]
 pub(crate) struct SourceOptions {
@@ -88,7 +91,7 @@ impl EnvoyOptions {
 }
 
 impl Source {
-    fn load(&mut self) -> Result<Rules> {
+    pub(crate) fn load(&mut self) -> Result<Rules> {
         Ok(match self {
             Self::Limit { limit, key } => {
                 Rules::single(limit, key).context("cannot use --limit and --key")?
@@ -113,6 +116,7 @@ impl Source {
     pub(super) fn load_first(mut self) -> Result<Loaded> {
         let watch = Watch::new(self.snapshot());
         let rules = self.load()?;
+        jwks::refresh(&rules);
         if !matches!(self, Self::Limit { .. }) {
             announce("loaded", &rules);
         }
@@ -139,6 +143,7 @@ impl Source {
             match loaded {
                 Ok(rules) if !was_stale && rules.version() == limiter.rules().version() => {}
                 Ok(rules) => {
+                    jwks::prepare(&rules, &limiter.rules());
                     limiter.reload(rules);
                     announce("reloaded", &limiter.rules());
                 }
@@ -162,6 +167,8 @@ impl Loaded {
             let (limiter, freshness) = in_force.clone();
             let follow = move || source.follow(watch, &limiter, &freshness);
             thread::Builder::new().name("rules".to_owned()).spawn(follow)?;
+            let limiter = in_force.0.clone();
+            thread::Builder::new().name("jwks".to_owned()).spawn(move || jwks::follow(&limiter))?;
         }
         Ok(in_force)
     }

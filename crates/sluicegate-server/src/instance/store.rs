@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
-use sluicegate::{MemoryStats, MemoryStore, RedisStats, RedisStore, Store};
+use sluicegate::{MemoryStats, MemoryStore, RedisOptions, RedisStats, RedisStore, Store};
 
 use super::duration;
 use crate::net::Workers;
@@ -55,20 +55,26 @@ pub(super) enum AnyStore {
 impl StoreOptions {
     /// Redis's connections live on a worker, so that with one thread no request changes threads.
     pub(super) async fn open(&self, workers: &Workers) -> Result<AnyStore> {
-        let (url, max_keys) = (self.store.trim().to_owned(), self.max_keys as usize);
-        if url == "memory" {
-            return Ok(AnyStore::Memory(MemoryStore::options().max_keys(max_keys).build()));
-        }
+        let Some((options, url)) = self.redis() else {
+            let options = MemoryStore::options().max_keys(self.max_keys as usize);
+            return Ok(AnyStore::Memory(options.build()));
+        };
+        let connected = workers.run(async move { options.connect(&url).await }).await?;
+        connected.map(AnyStore::Redis).context("cannot use --store")
+    }
+
+    /// The settings and the URL, unless the store is memory.
+    pub(crate) fn redis(&self) -> Option<(RedisOptions, String)> {
+        let url = Some(self.store.trim()).filter(|&url| url != "memory")?;
         let mut options = RedisStore::options()
             .timeout(self.store_timeout)
             .prefix(&self.store_prefix)
             .instances(self.instances.into())
-            .max_keys(max_keys);
+            .max_keys(self.max_keys as usize);
         if let Some(file) = &self.store_ca {
             options = options.ca_file(file);
         }
-        let connected = workers.run(async move { options.connect(&url).await }).await?;
-        connected.map(AnyStore::Redis).context("cannot use --store")
+        Some((options, url.to_owned()))
     }
 }
 

@@ -30,6 +30,8 @@ pub(crate) struct Check<'a> {
     pub(crate) attributes: Attributes<'a>,
     #[serde(default)]
     pub(crate) cost: Cost,
+    #[serde(default)]
+    pub(crate) reserve: bool,
 }
 
 /// A struct that must be written as an object. Serde would also take its fields from an array.

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use sluicegate::http::TrustedProxies;
 use socket2::{Domain, Socket, Type};
 use tokio_rustls::TlsAcceptor;
 
@@ -20,6 +21,8 @@ pub(crate) struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
+    /// With these, every connection must come from one of them and start with a PROXY header.
+    pub(crate) proxied_by: Option<TrustedProxies>,
 }
 
 impl Listener {
@@ -32,7 +35,7 @@ impl Listener {
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         let socket = TcpListener::from(socket);
-        Ok(Self { address: socket.local_addr()?, socket, tls: None })
+        Ok(Self { address: socket.local_addr()?, socket, tls: None, proxied_by: None })
     }
 
     pub(crate) fn with_tls(self, tls: Option<TlsAcceptor>) -> Self {

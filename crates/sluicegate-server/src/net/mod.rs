@@ -4,6 +4,7 @@ mod access;
 mod drain;
 mod http;
 mod listener;
+mod proxy_protocol;
 mod reply;
 mod socket;
 pub(crate) mod tls;

@@ -11,7 +11,7 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::{Connection, Drain, Listener};
+use super::{Connection, Drain, Listener, proxy_protocol};
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -60,11 +60,19 @@ impl Workers {
             let (inbox, mut arrivals) = mpsc::unbounded_channel();
             inboxes.push((inbox, worker.open.clone()));
             let (open_door, tls) = (open_door.clone(), listener.tls());
+            let proxied_by = listener.proxied_by.clone();
             worker.spawn(move || async move {
                 let door = Rc::new(open_door());
                 while let Some((socket, address, counted)) = arrivals.recv().await {
-                    let (door, tls) = (door.clone(), tls.clone());
+                    let (door, tls, proxied_by) = (door.clone(), tls.clone(), proxied_by.clone());
                     spawn_local(async move {
+                        let arrived = match &proxied_by {
+                            Some(senders) => {
+                                Box::pin(proxy_protocol::unwrap(socket, address, senders)).await
+                            }
+                            None => Some((socket, address)),
+                        };
+                        let Some((socket, address)) = arrived else { return };
                         let opening = Connection::open(socket, address, tls, counted);
                         if let Some(connection) = opening.await {
                             door(connection).await;

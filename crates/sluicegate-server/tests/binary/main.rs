@@ -4,5 +4,6 @@ mod api;
 mod commands;
 mod fleet;
 mod gateway;
+mod policies;
 mod reload;
 mod support;

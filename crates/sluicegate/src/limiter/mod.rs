@@ -122,7 +122,7 @@ impl Limiter {
         &self,
         checks: impl IntoIterator<Item = (A, u64)>,
     ) -> Result<Vec<Decision>, BatchError> {
-        self.batch(checks, Hold::Nothing, |mut checking| checking.give_up())
+        self.batch(checks.into_iter().map(unreserved), |mut checking| checking.give_up())
     }
 
     /// Blocks until the request is charged and any delay has passed. If that cannot happen within
@@ -239,15 +239,16 @@ impl<S: Store> Limiter<S> {
         &self,
         checks: impl IntoIterator<Item = (A, impl Into<Ask>)>,
     ) -> Result<Vec<Checking<S>>, BatchError> {
-        self.batch(checks, Hold::Nothing, |checking| checking)
+        self.batch(checks.into_iter().map(unreserved), |checking| checking)
     }
 
-    /// As [`check_batch_async`](Self::check_batch_async), with a reservation for each check.
+    /// As [`check_batch_async`](Self::check_batch_async), where each check also says whether to
+    /// [`reserve`](Self::reserve). One that does not yields an empty reservation.
     pub fn reserve_batch<A: AttributeSource>(
         &self,
-        checks: impl IntoIterator<Item = (A, impl Into<Ask>)>,
+        checks: impl IntoIterator<Item = (A, impl Into<Ask>, bool)>,
     ) -> Result<Vec<Reserving<S>>, BatchError> {
-        self.batch(checks, Hold::Everything, Reserving)
+        self.batch(checks.into_iter(), Reserving)
     }
 
     /// As [`wait`](Limiter::wait), on any store and a Tokio runtime.
@@ -303,13 +304,13 @@ impl<S: Store> Limiter<S> {
     /// Plans every check before it starts any, so that a bad one leaves the whole batch uncharged.
     fn batch<A: AttributeSource, T>(
         &self,
-        checks: impl IntoIterator<Item = (A, impl Into<Ask>)>,
-        hold: Hold,
+        checks: impl Iterator<Item = (A, impl Into<Ask>, bool)>,
         finish: impl Fn(Checking<S>) -> T,
     ) -> Result<Vec<T>, BatchError> {
-        let (edition, checks) = (self.edition.load(), checks.into_iter());
+        let edition = self.edition.load();
         let mut plans = Vec::with_capacity(checks.size_hint().0);
-        for (index, (request, ask)) in checks.enumerate() {
+        for (index, (request, ask, reserve)) in checks.enumerate() {
+            let hold = if reserve { Hold::Everything } else { Hold::Nothing };
             plans.push(Plan::default());
             let made =
                 plans[index].make(&edition.rules, &request, ask.into().0, hold, &*self.store);
@@ -323,4 +324,8 @@ impl<S: Store> Limiter<S> {
         }
         Ok(started)
     }
+}
+
+fn unreserved<A, C>((request, ask): (A, C)) -> (A, C, bool) {
+    (request, ask, false)
 }

@@ -1,0 +1,62 @@
+//! `/v1/settle`, and the receipts that it takes.
+
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use serde::Deserialize;
+use sluicegate::{Decision, ReceiptError, Reservation, Store};
+
+use super::{Api, Outcome, bad_request};
+use crate::{
+    json::{self, Attributes, Cost, Object},
+    net::{JSON, problem, read_body, reply},
+};
+
+const MAX_SETTLEMENT_BYTES: usize = 1024 * 1024;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settlement<'a> {
+    receipt: String,
+    cost: Option<Cost>,
+    status: Option<u16>,
+    #[serde(borrow, default)]
+    attributes: Attributes<'a>,
+}
+
+impl<S: Store> Api<S> {
+    /// Adds a receipt to the decision that `json` ends with, unless the request was refused.
+    pub(super) fn add_receipt(
+        &self,
+        decision: &Decision,
+        reservation: Option<Reservation>,
+        json: &mut Vec<u8>,
+    ) {
+        if let Some(reservation) = reservation.filter(|_| decision.allowed()) {
+            json.pop();
+            json.extend_from_slice(br#","receipt":""#);
+            json.extend_from_slice(self.limiter.receipt(reservation).as_bytes());
+            json.extend_from_slice(br#""}"#);
+        }
+    }
+
+    pub(super) async fn settle(&self, request: Request<Incoming>) -> Outcome {
+        let body = read_body(request.into_body(), MAX_SETTLEMENT_BYTES).await?;
+        let Object(Settlement { receipt, cost, status, attributes }) =
+            json::parse(&body).map_err(bad_request)?;
+        if status.is_some_and(|status| !(100..=599).contains(&status)) {
+            return Err(bad_request("`status` must be an HTTP status, from 100 to 599"));
+        }
+        let outcome = sluicegate::Outcome::new().attributes(&attributes);
+        let outcome = cost.map_or(outcome, |cost| outcome.cost(cost.0));
+        let outcome = status.map_or(outcome, |status| outcome.status(status));
+        Ok(match self.limiter.settle_receipt(&receipt, outcome).await {
+            Ok(true) => reply(StatusCode::OK, JSON, "{\"settled\":true}\n"),
+            Ok(false) => reply(StatusCode::OK, JSON, "{\"settled\":false}\n"),
+            Err(why @ ReceiptError::Expired) => problem(StatusCode::GONE, why),
+            Err(why @ ReceiptError::Unavailable(_)) => {
+                problem(StatusCode::SERVICE_UNAVAILABLE, why)
+            }
+            Err(why) => problem(StatusCode::BAD_REQUEST, why),
+        })
+    }
+}
