@@ -1,4 +1,42 @@
 //! An exact rate limiter: five algorithms, one rules file, state in memory or Redis.
+//!
+//! One limit for each key takes a [`KeyedLimiter`]:
+//!
+//! ```
+//! let limiter = sluicegate::KeyedLimiter::new("60/min".parse()?);
+//! assert!(limiter.check("alice").allowed());
+//! # Ok::<(), sluicegate::QuotaError>(())
+//! ```
+//!
+//! A policy takes [`Rules`] and a [`Limiter`]. Every rule that matches applies, all or nothing:
+//!
+//! ```
+//! use sluicegate::{Limiter, Rules};
+//!
+//! let limiter = Limiter::new(Rules::parse("
+//! rules:
+//!   - name: api
+//!     key: user
+//!     limit: 60/min
+//!     overrides:
+//!       - { match: { plan: pro }, limit: 600/min }
+//!       - { match: { path: /export }, cost: 50 }
+//! ")?);
+//!
+//! let decision = limiter.check([("user", "42"), ("plan", "pro"), ("path", "/export")])?;
+//! assert_eq!(decision.remaining(), Some(550));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Both keep their counters in memory and need no async runtime, unless given another [`Store`].
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `redis` | `RedisStore`, for one limit across processes |
+//! | `tokio` | waiting without blocking a thread |
+//! | `tower` | the `http` module, with a layer for HTTP and gRPC servers |
+//! | `axum`, `tonic` | that layer, with the peer's address from these servers |
+//! | `jwt` | rules on the claims of verified tokens |
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -32,3 +70,7 @@ pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
 #[cfg(feature = "redis")]
 pub use store::{NodeStatus, RedisOptions, RedisStats, RedisStore, StoreError};
+
+#[cfg(all(doctest, feature = "axum", feature = "redis"))]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;

@@ -26,6 +26,7 @@ mod examples;
 mod file;
 mod identity;
 mod library;
+mod manual;
 mod matching;
 mod servers;
 mod settling;
