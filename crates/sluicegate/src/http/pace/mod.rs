@@ -221,3 +221,6 @@ impl<S> fmt::Debug for PaceLayer<S> {
         f.debug_struct("PaceLayer").field("retries", &self.retries).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests;
