@@ -1,5 +1,6 @@
 //! Runs Sluicegate and its peers alternately, and prints the ratios. `scripts/bench` starts it.
 
+mod grpc_load;
 mod http_load;
 mod machine;
 mod report;

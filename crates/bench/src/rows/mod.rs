@@ -1,5 +1,6 @@
 //! What is measured. Each group prints its own rows.
 
+mod edge;
 pub(crate) mod footprint;
 mod gateway;
 mod library;
@@ -12,6 +13,8 @@ pub(crate) const GROUPS: &[(&str, fn())] = &[
     ("memory", footprint::in_process),
     ("service", service::in_memory),
     ("service-redis", service::on_redis),
+    ("envoy", edge::envoy),
+    ("forward-auth", edge::forward_auth),
     ("gateway", gateway::refusing),
     ("gateway-proxy", gateway::proxying),
     ("redis", redis::single_server),

@@ -11,9 +11,9 @@ use crate::{
 };
 
 pub(super) const CLIENTS: u32 = 100_000;
-const RULES: &str = "rules: [{ name: api, key: user, limit: 1000/h }]";
+pub(super) const RULES: &str = "rules: [{ name: api, key: user, limit: 1000/h }]";
 
-fn serve(store: &str, rules: &str) -> Sluicegate {
+pub(super) fn serve(store: &str, rules: &str) -> Sluicegate {
     let mut command = machine::sluicegate("serve");
     command.args(["--store", store]);
     let service = Sluicegate::start(command, rules);
@@ -21,7 +21,7 @@ fn serve(store: &str, rules: &str) -> Sluicegate {
     service
 }
 
-fn checks(service: &Sluicegate, clients: u32) -> Load {
+pub(super) fn checks(service: &Sluicegate, clients: u32) -> Load {
     let body = |client| format!(r#"{{"attributes":{{"user":"user-{client}"}},"cost":1}}"#);
     Load::posts(service.port(), "/v1/check", clients, body)
 }
