@@ -2,7 +2,7 @@ use std::{fs, path::Path, process::Command};
 
 use tempfile::TempDir;
 
-use crate::{Process, free_port};
+use crate::{Process, eventually, free_port};
 
 /// A real web server or proxy with one worker, in a folder of its own.
 ///
@@ -41,6 +41,38 @@ impl Proxy {
                  server {{ listen 127.0.0.1:{port} backlog=4096; return 200 $request_uri; }}"
             )
         })
+    }
+
+    /// Caddy, with these sites in its Caddyfile.
+    pub fn caddy(sites: impl FnOnce(u16) -> String) -> Self {
+        let mut command = Command::new("caddy");
+        command.args(["run", "--config", "Caddyfile"]);
+        command.env("XDG_CONFIG_HOME", "config").env("XDG_DATA_HOME", "data");
+        let config = |port| format!("{{\n\tadmin off\n\tauto_https off\n}}\n{}", sites(port));
+        Self::start(command, "Caddyfile", config)
+    }
+
+    /// Traefik, with this dynamic configuration.
+    pub fn traefik(routes: &str) -> Self {
+        let (port, folder) = (free_port(), TempDir::new().expect("a folder for the proxy"));
+        fs::write(folder.path().join("routes.yaml"), routes).expect("the proxy's configuration");
+        let mut command = Command::new("traefik");
+        command.arg(format!("--entryPoints.web.address=127.0.0.1:{port}"));
+        command.args(["--providers.file.filename=routes.yaml", "--log.level=DEBUG"]);
+        command.args(["--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"]);
+        let process = Process::listening(command.current_dir(&folder), port);
+        // It listens before it has any route, and a request to find out would be charged.
+        eventually("Traefik has its routes", || {
+            process.output().contains("Creating load-balancer")
+        });
+        Self { process, port, folder }
+    }
+
+    /// Envoy, with this bootstrap configuration.
+    pub fn envoy(bootstrap: impl FnOnce(u16) -> String) -> Self {
+        let mut command = Command::new("envoy");
+        command.args(["-c", "envoy.yaml", "--concurrency", "1", "--disable-hot-restart"]);
+        Self::start(command, "envoy.yaml", bootstrap)
     }
 
     fn start(mut command: Command, file: &str, config: impl FnOnce(u16) -> String) -> Self {

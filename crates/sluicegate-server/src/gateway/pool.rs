@@ -201,3 +201,36 @@ impl Endpoint {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{future::ready, io, net::SocketAddr};
+
+    use super::*;
+    use crate::gateway::upstream::follow;
+
+    #[tokio::test(flavor = "local", start_paused = true)]
+    async fn the_pool_follows_a_name_and_outlasts_a_failed_look_up() {
+        let ports = Rc::new(RefCell::new(None::<Vec<u16>>));
+        let records = ports.clone();
+        let look_up = move |_| {
+            let address = |&port| SocketAddr::from(([127, 0, 0, 1], port));
+            let found = records.borrow().as_ref().map(|ports| ports.iter().map(address).collect());
+            ready(found.ok_or(io::Error::other("no such name")))
+        };
+        let targets = follow(vec!["http://app.test".parse().unwrap()], look_up).await;
+        let pool = Pool::start(Connector::new(&[], None, Duration::MAX).unwrap(), targets);
+        assert!(matches!(pool.pick(), Err(Failure::Unresolved)));
+
+        let used_after = async |change| {
+            ports.replace(change);
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            let mut used = [(); 2].map(|()| pool.pick().unwrap().target.address.port());
+            used.sort_unstable();
+            used
+        };
+        assert_eq!(used_after(Some(vec![1, 2])).await, [1, 2]);
+        assert_eq!(used_after(None).await, [1, 2]);
+        assert_eq!(used_after(Some(vec![3])).await, [3, 3]);
+    }
+}

@@ -1,9 +1,20 @@
 //! The real binary, with real servers around it.
 
 mod api;
+mod app;
+mod behind;
+mod clients;
 mod commands;
+mod descriptors;
+mod envoy_config;
 mod fleet;
 mod gateway;
+mod grpc;
+mod passage;
 mod policies;
 mod reload;
+mod replay;
+mod stopping;
 mod support;
+mod tls;
+mod upstreams;

@@ -11,6 +11,8 @@ use std::{
 use tempfile::TempDir;
 use testkit::Sluicegate;
 
+pub(crate) const GENEROUS: &str = "rules: [{ name: all, limit: 1000000/s }]";
+
 pub(crate) fn sluicegate(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sluicegate"));
     command.env_clear().env("SLUICEGATE_THREADS", "2").args(arguments);
@@ -108,4 +110,32 @@ pub(crate) fn wrk(port: u16, seconds: u32) -> String {
     let ran = Ran::from(command.arg(format!("http://127.0.0.1:{port}/")).output().unwrap());
     assert_eq!(ran.code, Some(0), "{ran:?}");
     ran.out
+}
+
+/// A file of `examples/`, with its well-known ports replaced by those of a test.
+pub(crate) fn example(name: &str, ports: &[(u16, u16)]) -> String {
+    let text = fs::read_to_string(example_path(name)).unwrap();
+    let moved = |word: &str| {
+        let digits = word.trim_end_matches(|c: char| !c.is_ascii_digit());
+        match ports.iter().find(|(usual, _)| digits.parse() == Ok(*usual)) {
+            Some((_, port)) => word.replace(digits, &port.to_string()),
+            None => word.to_owned(),
+        }
+    };
+    text.split_inclusive(|c: char| !c.is_ascii_digit()).map(moved).collect()
+}
+
+pub(crate) fn example_path(name: &str) -> String {
+    format!("{}/../../examples/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+pub(crate) fn curl(arguments: &[&str]) -> Ran {
+    let mut command = Command::new("curl");
+    command.args(["-q", "-sS", "--noproxy", "*", "--max-time", "60"]).args(arguments);
+    command.output().unwrap().into()
+}
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), future).await.unwrap() })
 }
