@@ -157,6 +157,13 @@ impl Quota {
         Self { count: self.count.div_ceil(parts), capacity: self.capacity.div_ceil(parts), ..self }
     }
 
+    /// The quota with its count, and its burst or queue, each replaced by a part of itself.
+    pub fn portion(self, part_of: impl Fn(u64) -> u64) -> Self {
+        let in_service = u64::from(self.algorithm == Algorithm::LeakyBucket);
+        let room = part_of(self.capacity.saturating_sub(in_service)).min(MAX_UNITS);
+        Self { count: part_of(self.count).min(MAX_UNITS), ..self }.with_capacity(room + in_service)
+    }
+
     /// How it is enforced.
     #[inline]
     pub const fn algorithm(&self) -> Algorithm {

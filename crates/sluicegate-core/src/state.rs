@@ -125,6 +125,20 @@ impl State {
         units.min((2 * MAX_UNITS).saturating_sub(self.used(quota, now)))
     }
 
+    /// Takes `units` that were admitted earlier or elsewhere, up to one capacity of debt. They count
+    /// in the window that ends at `at`, if that still counts, and under other algorithms from now.
+    pub fn backdate(&mut self, quota: &Quota, units: u64, at: Micros, now: Micros) {
+        let units = units.min((2 * quota.capacity()).saturating_sub(self.used(quota, now)));
+        match self {
+            Self::Window(window) => {
+                if let Some(count) = window.count_at(at, quota) {
+                    *count = (*count + units).min(2 * MAX_UNITS);
+                }
+            }
+            _ => self.charge(quota, units, now),
+        }
+    }
+
     /// The state as it was before `units` were charged at this same moment.
     pub fn before_charge(mut self, quota: &Quota, units: u64) -> Self {
         match &mut self {
@@ -139,7 +153,11 @@ impl State {
     pub fn refund(&mut self, quota: &Quota, units: u64, stamp: Stamp) {
         match self {
             Self::Bucket(bucket) => bucket.refund(units, stamp.at, stamp.held, quota),
-            Self::Window(window) => window.refund(units, stamp.at, quota),
+            Self::Window(window) => {
+                if let Some(count) = window.count_at(stamp.at, quota) {
+                    *count = count.saturating_sub(units);
+                }
+            }
             Self::Log(_) => {}
         }
     }

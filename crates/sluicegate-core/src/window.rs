@@ -53,12 +53,12 @@ impl Window {
         gone_at.saturating_sub(early as u64)
     }
 
-    /// Takes `units` out of the window that ends at `end`, if it still counts.
-    pub(crate) fn refund(&mut self, units: u64, end: Micros, quota: &Quota) {
-        if end == self.end {
-            self.current = self.current.saturating_sub(units);
-        } else if self.end.checked_sub(end) == Some(quota.period().micros()) {
-            self.previous = self.previous.saturating_sub(units);
+    /// The count of the window that ends at `end`, if it still counts.
+    pub(crate) fn count_at(&mut self, end: Micros, quota: &Quota) -> Option<&mut u64> {
+        match self.end.checked_sub(end)? {
+            0 => Some(&mut self.current),
+            age if age == quota.period().micros() && slides(quota) => Some(&mut self.previous),
+            _ => None,
         }
     }
 }

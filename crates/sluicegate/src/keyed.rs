@@ -155,7 +155,7 @@ impl<S: Store> KeyedLimiter<S> {
     #[inline]
     fn charge(&self, counter: Counter, demand: Demand) -> Charge {
         let Self { name, quota, on_failure, .. } = *self;
-        Charge { label: name, counter, quota, demand, shadow: false, on_failure }
+        Charge { on_failure, ..Charge::new(name, counter, quota, demand) }
     }
 }
 

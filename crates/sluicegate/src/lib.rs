@@ -69,7 +69,7 @@ pub use rules::{Jwks, JwksError};
 pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
 #[cfg(feature = "redis")]
-pub use store::{NodeStatus, RedisOptions, RedisStats, RedisStore, StoreError};
+pub use store::{NodeStatus, PeerStatus, RedisOptions, RedisStats, RedisStore, StoreError};
 
 #[cfg(all(doctest, feature = "axum", feature = "redis"))]
 #[doc = include_str!("../../../docs/library.md")]

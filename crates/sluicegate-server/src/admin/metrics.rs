@@ -61,6 +61,10 @@ impl<S: Measured> Collector for Figures<S> {
         let Some(redis) = redis else { return Ok(()) };
         page.gauge("store_up", "1 while Redis decides for every key.", redis.healthy.into())?;
         page.gauge("instances", "Instances that share the store.", redis.instances)?;
+        let lags = redis.peers.iter().map(|peer| ([("peer", &*peer.name)], peer.lag.as_secs_f64()));
+        page.gauges("region_lag_seconds", "Age of the oldest usage that a peer lacks.", lags)?;
+        let dropped = redis.peers.iter().map(|peer| ([("peer", &*peer.name)], peer.dropped));
+        page.counters("region_dropped", "Totals that found a peer's backlog full.", dropped)?;
         page.counter("store_calls", "Script calls made to Redis.", redis.calls)
     }
 }
@@ -81,6 +85,18 @@ impl Page<'_> {
             None,
             MetricType::Gauge,
         )?)
+    }
+
+    fn gauges<'a>(
+        &mut self,
+        name: &str,
+        help: &str,
+        mut series: impl Iterator<Item = ([(&'a str, &'a str); 1], f64)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        series.try_for_each(|(labels, value)| {
+            ConstGauge::new(value).encode(family.encode_family(&labels)?)
+        })
     }
 
     fn counter(&mut self, name: &str, help: &str, count: u64) -> fmt::Result {

@@ -15,6 +15,10 @@ pub(crate) struct Replay {
     #[arg(long, env = "SLUICEGATE_RULES", value_name = "FILE")]
     rules: PathBuf,
 
+    /// The region whose share applies, in rules whose `scope` is percentages
+    #[arg(long, env = "SLUICEGATE_REGION", value_name = "NAME")]
+    region: Option<String>,
+
     /// Event files, with one JSON object a line, or - for standard input
     #[arg(required = true, value_name = "LOG")]
     logs: Vec<PathBuf>,
@@ -31,7 +35,8 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(super) fn run(self) -> Result<()> {
-        let (rules, out) = (Rules::load(&self.rules)?, io::BufWriter::new(io::stdout().lock()));
+        let rules = Rules::load(&self.rules)?.in_region(self.region.as_deref())?;
+        let out = io::BufWriter::new(io::stdout().lock());
         let outcome = match self.decisions {
             true => replay::run(rules, &self.logs, self.reorder_window, Decisions::new(out)),
             false => replay::run(rules, &self.logs, self.reorder_window, Totals::new(out)),

@@ -12,6 +12,10 @@ pub(crate) struct Validate {
     #[arg(env = "SLUICEGATE_RULES", value_name = "FILE")]
     rules: Option<PathBuf>,
 
+    /// A region that must have a share in every rule whose `scope` is percentages
+    #[arg(long, env = "SLUICEGATE_REGION", value_name = "NAME")]
+    region: Option<String>,
+
     #[command(flatten)]
     envoy: EnvoyOptions,
 }
@@ -23,6 +27,8 @@ impl Validate {
             (_, Some(config)) => (self.envoy.envoy_config.unwrap_or_default(), config.load()?),
             (None, None) => bail!("give a rules file, or --envoy-config PATH"),
         };
+        let rules =
+            if self.region.is_some() { rules.in_region(self.region.as_deref())? } else { rules };
         rules.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
         let count = rules.names().len();
         let plural = if count == 1 { "" } else { "s" };

@@ -48,7 +48,10 @@ pub(crate) fn run<D: Doors>(
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     let outcome = runtime.block_on(async {
         let workers = Workers::start(threads.unwrap_or(NonZeroUsize::MIN))?;
-        let store = options.store.open(&workers).await?;
+        let store = options.store.open(&workers, options.source.region.as_deref()).await?;
+        if rules.rules().has_global() && options.store.peers.is_empty() {
+            tracing::warn!("there is no --peer, so `scope: global` counts only this region");
+        }
         let drain_timeout = options.drain_timeout;
         let instance = Instance { workers, rules, doors, admin, admin_access, drain_timeout };
         match store {
@@ -80,7 +83,7 @@ impl<D: Doors> Instance<D> {
         let (limiter, freshness) = rules.put_in_force(store)?;
         doors.open(limiter.clone(), &workers).await?;
         tracing::info!("admin on {}", admin.url());
-        Admin::new(limiter, freshness, admin_access, workers.drain().clone()).serve(admin);
+        Admin::new(limiter.clone(), freshness, admin_access, workers.drain().clone()).serve(admin);
 
         signals.next().await;
         tracing::info!("stopping: requests in flight have {drain_timeout:?} to finish");
@@ -89,6 +92,7 @@ impl<D: Doors> Instance<D> {
             () = tokio::time::sleep(drain_timeout) => tracing::warn!("stopped with connections open"),
             () = signals.next() => tracing::warn!("stopped at once by a second signal"),
         }
+        limiter.store().hand_over().await;
         Ok(())
     }
 }

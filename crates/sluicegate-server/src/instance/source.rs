@@ -33,6 +33,10 @@ pub(crate) struct SourceOptions {
     #[arg(long, env = "SLUICEGATE_KEY", value_name = "ATTRIBUTE", conflicts_with = "rules")]
     #[arg(requires = "limit")]
     key: Option<String>,
+
+    /// This region's name, which picks its share of each rule whose `scope` is percentages
+    #[arg(long, env = "SLUICEGATE_REGION", value_name = "NAME")]
+    pub(super) region: Option<String>,
 }
 
 #[derive(Args)]
@@ -55,6 +59,7 @@ pub(crate) enum Source {
     File {
         file: PathBuf,
         companions: Vec<PathBuf>,
+        region: Option<String>,
     },
     Envoy(EnvoyConfig),
 }
@@ -75,7 +80,9 @@ pub(crate) struct Freshness {
 impl SourceOptions {
     pub(crate) fn source(&self) -> Result<Source> {
         Ok(match (self.rules.clone(), self.limit.clone()) {
-            (Some(file), _) => Source::File { file, companions: Vec::new() },
+            (Some(file), _) => {
+                Source::File { file, companions: Vec::new(), region: self.region.clone() }
+            }
             (_, Some(limit)) => {
                 Source::Limit { limit, key: self.key.clone().unwrap_or("ip".into()) }
             }
@@ -96,10 +103,10 @@ impl Source {
             Self::Limit { limit, key } => {
                 Rules::single(limit, key).context("cannot use --limit and --key")?
             }
-            Self::File { file, companions } => {
+            Self::File { file, companions, region } => {
                 let loaded = Rules::load(file);
                 *companions = loaded.as_ref().map_or_else(RulesError::files, Rules::files).to_vec();
-                loaded?
+                loaded?.in_region(region.as_deref())?
             }
             Self::Envoy(config) => config.load()?,
         })
@@ -108,7 +115,9 @@ impl Source {
     fn snapshot(&self) -> Snapshot {
         Snapshot::of(match self {
             Self::Limit { .. } => Vec::new(),
-            Self::File { file, companions } => companions.iter().chain([file]).cloned().collect(),
+            Self::File { file, companions, .. } => {
+                companions.iter().chain([file]).cloned().collect()
+            }
             Self::Envoy(config) => config.files().unwrap_or_default(),
         })
     }
@@ -159,6 +168,10 @@ fn announce(event: &str, rules: &Rules) {
 }
 
 impl Loaded {
+    pub(super) fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
     /// Makes the limiter. A thread of its own reloads the rules, which can take a while.
     pub(super) fn put_in_force<S: Store>(self, store: S) -> Result<(Arc<Limiter<S>>, Freshness)> {
         let Self { source, rules, watch } = self;

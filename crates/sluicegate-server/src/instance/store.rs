@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use sluicegate::{MemoryStats, MemoryStore, RedisOptions, RedisStats, RedisStore, Store};
 
@@ -45,6 +45,12 @@ pub(crate) struct StoreOptions {
     #[arg(long, env = "SLUICEGATE_MAX_KEYS", value_name = "N", default_value_t = 20_000_000)]
     #[arg(value_parser = value_parser!(u32).range(1..=100_000_000))]
     max_keys: u32,
+
+    /// Another region's store, which hears of the usage of rules with `scope: global`. Repeat it
+    /// for each region, or separate them with spaces
+    #[arg(long = "peer", env = "SLUICEGATE_PEER", value_name = "NAME=URL", hide_env_values = true)]
+    #[arg(value_delimiter = ' ')]
+    pub(super) peers: Vec<String>,
 }
 
 pub(super) enum AnyStore {
@@ -54,11 +60,24 @@ pub(super) enum AnyStore {
 
 impl StoreOptions {
     /// Redis's connections live on a worker, so that with one thread no request changes threads.
-    pub(super) async fn open(&self, workers: &Workers) -> Result<AnyStore> {
+    pub(super) async fn open(&self, workers: &Workers, region: Option<&str>) -> Result<AnyStore> {
+        let peers = self.peers.iter().filter(|peer| !peer.is_empty()).map(|peer| {
+            let parts =
+                peer.split_once('=').filter(|(name, _)| !name.is_empty() && !name.contains('/'));
+            let (name, url) = parts.context("write --peer as NAME=URL, such as us=redis://HOST")?;
+            Ok((name.to_owned(), url.to_owned()))
+        });
+        let peers = peers.collect::<Result<Vec<_>>>()?;
+        ensure!(peers.is_empty() || region.is_some(), "--peer needs a --region, to name this one");
         let Some((options, url)) = self.redis() else {
+            ensure!(
+                peers.is_empty(),
+                "--peer needs a --store in Redis, which carries the exchange"
+            );
             let options = MemoryStore::options().max_keys(self.max_keys as usize);
             return Ok(AnyStore::Memory(options.build()));
         };
+        let options = options.region(region.unwrap_or_default(), peers);
         let connected = workers.run(async move { options.connect(&url).await }).await?;
         connected.map(AnyStore::Redis).context("cannot use --store")
     }
@@ -82,6 +101,9 @@ impl StoreOptions {
 pub(crate) trait Measured: Store {
     /// Of this process's own counters, and of Redis if it is in use.
     fn measure(&self) -> (MemoryStats, Option<RedisStats>);
+
+    /// Hands on whatever only this process knows, before it ends.
+    async fn hand_over(&self) {}
 }
 
 impl Measured for MemoryStore {
@@ -94,5 +116,9 @@ impl Measured for RedisStore {
     fn measure(&self) -> (MemoryStats, Option<RedisStats>) {
         let stats = self.stats();
         (stats.fallback, Some(stats))
+    }
+
+    async fn hand_over(&self) {
+        self.flush().await;
     }
 }

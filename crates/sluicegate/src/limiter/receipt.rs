@@ -100,14 +100,8 @@ impl<S: Store> Limiter<S> {
         let (label, quota) = ("\"receipts", "1/70min".parse()?);
         let counter =
             self.store.counter(Family::new(label, &quota), id.map(u64::to_le_bytes).as_flattened());
-        Ok(Charge {
-            label,
-            counter,
-            quota,
-            demand: Demand::new(1),
-            shadow: false,
-            on_failure: OnFailure::Deny,
-        })
+        let charge = Charge::new(label, counter, quota, Demand::new(1));
+        Ok(Charge { on_failure: OnFailure::Deny, ..charge })
     }
 }
 

@@ -10,7 +10,7 @@ use sluicegate_core::{
 
 use super::rule::Rule;
 use crate::{
-    OnFailure, Store,
+    Store,
     store::{Charge, Counter, Family, Finding, Verdict, board::Notice},
 };
 
@@ -69,14 +69,9 @@ impl Ban {
         store: &impl Store,
     ) -> Attempt {
         let (now, shadow) = (store.clock().now(), rule.is_shadow());
-        let shown = Charge {
-            label: rule.name,
-            counter: store.counter(self.notices[usize::from(shadow)], key),
-            quota: quota.unwrap_or(self.after),
-            demand: Demand::new(1),
-            shadow,
-            on_failure: OnFailure::Local,
-        };
+        let subject = store.counter(self.notices[usize::from(shadow)], key);
+        let shown = Charge::new(rule.name, subject, quota.unwrap_or(self.after), Demand::new(1));
+        let shown = Charge { shadow, ..shown };
         let verdict =
             store.board().notice(&shown.counter, now).map(|ban| refusal(&shown, ban.until, now));
         let charge = (counts && verdict.is_none()).then(|| {

@@ -109,7 +109,9 @@ impl<'a> Explainer<'a> {
         }
         details.push((
             "limit",
-            terms.quota().map_or("unlimited".into(), |(quota, _)| in_words(quota)),
+            terms
+                .quota()
+                .map_or("unlimited".into(), |(quota, _)| in_words(rule.scope.local(quota))),
         ));
         let units = terms.units(&mut self.facts)?;
         details.push((

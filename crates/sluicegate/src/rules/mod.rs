@@ -14,6 +14,7 @@ mod matching;
 mod plan;
 mod read;
 mod rule;
+mod scope;
 mod table;
 mod usage;
 
@@ -40,6 +41,7 @@ use self::{
     catalog::Catalog,
     matching::{Condition, Index},
     rule::Rule,
+    scope::Scope,
 };
 use crate::{AttributeError, AttributeSource, clock::Clock};
 
@@ -68,6 +70,7 @@ pub struct Rules {
     jwt: Option<jwt::Verifier>,
     #[cfg(feature = "tokio")]
     descriptors: Option<DescriptorTree>,
+    source: Option<PathBuf>,
     files: Vec<PathBuf>,
     version: String,
     warnings: Vec<Warning>,
@@ -89,6 +92,24 @@ impl Rules {
     /// several with commas between them.
     pub fn single(limit: &str, key: &str) -> Result<Self, RulesError> {
         read::single(limit, key)
+    }
+
+    /// Gives each rule whose `scope` is percentages the share of this region. It is an error if
+    /// such a rule has none for it, or there is no region. Until then the smallest share applies.
+    pub fn in_region(mut self, region: Option<&str>) -> Result<Self, RulesError> {
+        for rule in &mut self.rules {
+            if let Scope::Shares(shares) = &mut rule.scope {
+                shares
+                    .choose(region)
+                    .map_err(|remark| remark.into_error(self.source.as_deref(), ""))?;
+            }
+        }
+        Ok(self)
+    }
+
+    /// Whether any rule has `scope: global`.
+    pub fn has_global(&self) -> bool {
+        self.rules.iter().any(|rule| rule.scope.is_global())
     }
 
     /// The rules' names, in the order of the file.

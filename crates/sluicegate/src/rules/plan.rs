@@ -136,7 +136,8 @@ impl Plan {
         (line.cost, line.units) = (terms.cost, terms.units(facts)?);
         line.treatment = Treatment::Uncounted;
 
-        let (key, mut limit) = (&self.keys[line.key.clone()], terms.quota());
+        let key = &self.keys[line.key.clone()];
+        let mut limit = terms.quota().map(|(quota, family)| (rule.scope.local(quota), family));
         // An override to `unlimited` lifts the ban with the limit.
         if let Some(ban) =
             rule.ban.as_ref().filter(|_| limit.is_some() || rule.terms.quota().is_none())
@@ -150,11 +151,12 @@ impl Plan {
             line.treatment = Treatment::Charged;
             self.charges.push(Charge {
                 label: rule.name,
-                counter: store.counter(family, key),
+                counter: store.counter(family, key).scoped(rule.scope.is_global()),
                 quota,
                 demand: Demand { cost: line.units.saturating_mul(demand.cost), ..demand },
                 shadow: rule.is_shadow(),
                 on_failure: rule.on_failure,
+                approximate: rule.approximate,
             });
         }
         Ok(true)

@@ -7,6 +7,7 @@ use super::{
     catalog::AttributeId,
     facts::Facts,
     matching::{Candidates, Condition, Effect, Index, PathPattern},
+    scope::Scope,
     usage::CountIf,
 };
 use crate::{OnFailure, attributes::AttributeError, store::Family};
@@ -24,6 +25,8 @@ pub(crate) struct Rule {
     pub(crate) override_index: Index,
     pub(crate) mode: Mode,
     pub(crate) on_failure: OnFailure,
+    pub(crate) approximate: bool,
+    pub(crate) scope: Scope,
     pub(crate) count_if: Option<CountIf>,
     pub(crate) cost_from: Option<AttributeId>,
     pub(crate) ban: Option<Ban>,

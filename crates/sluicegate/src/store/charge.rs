@@ -1,7 +1,7 @@
 //! What a store is asked, and what it answers.
 
 use siphasher::sip::SipHasher24;
-use sluicegate_core::{Demand, Quota, Reading, Stamp};
+use sluicegate_core::{Demand, Micros, Quota, Reading, Stamp};
 use smallvec::SmallVec;
 
 pub(crate) type Charges = SmallVec<[Charge; 2]>;
@@ -27,6 +27,34 @@ pub struct Counter {
     pub(crate) digest: [u64; 2],
 }
 
+impl Counter {
+    /// No store looks at this bit of the digest, so a change of scope keeps the counter.
+    const GLOBAL: u64 = 1 << 63;
+
+    /// The same counter, with its usage passed on to the other regions if `global`.
+    #[inline]
+    pub(crate) fn scoped(mut self, global: bool) -> Self {
+        self.digest[1] = self.digest[1] & !Self::GLOBAL | if global { Self::GLOBAL } else { 0 };
+        self
+    }
+}
+
+#[cfg(feature = "redis")]
+impl Counter {
+    pub(crate) fn is_global(&self) -> bool {
+        self.digest[1] & Self::GLOBAL != 0
+    }
+
+    pub(crate) fn to_bytes(self) -> Vec<u8> {
+        [self.family.0, self.digest[0], self.digest[1]].map(u64::to_le_bytes).concat()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8; 24]) -> Self {
+        let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+        Self { family: Family(word(0)), digest: [word(1), word(2)] }
+    }
+}
+
 /// What decides when a shared store fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum OnFailure {
@@ -50,6 +78,8 @@ pub struct Charge {
     /// Counted, but unable to refuse the request.
     pub(crate) shadow: bool,
     pub(crate) on_failure: OnFailure,
+    /// A shared store may admit it from credit.
+    pub(crate) approximate: bool,
 }
 
 /// What became of a charge.
@@ -97,11 +127,22 @@ pub struct Adjustment {
 pub(crate) enum Change {
     /// Takes more units now, into debt if need be.
     Add(u64),
+    /// Takes units that were admitted a moment ago, or elsewhere, up to one capacity of debt. The
+    /// time is as in a [`Stamp`], and picks the window.
+    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
+    Backdated(u64, Micros),
     /// Gives back units of an earlier charge.
     Refund(u64, Stamp),
 }
 
 impl Charge {
+    /// An enforced, exact charge.
+    #[inline]
+    pub(crate) fn new(label: &'static str, counter: Counter, quota: Quota, demand: Demand) -> Self {
+        let on_failure = OnFailure::default();
+        Self { label, counter, quota, demand, shadow: false, on_failure, approximate: false }
+    }
+
     #[inline]
     pub(crate) fn verdict(&self, finding: Finding) -> Verdict {
         let Self { label, counter, shadow, .. } = *self;

@@ -9,7 +9,7 @@ mod redis;
 mod tests;
 
 #[cfg(feature = "redis")]
-pub use self::redis::{NodeStatus, RedisOptions, RedisStats, RedisStore, StoreError};
+pub use self::redis::{NodeStatus, PeerStatus, RedisOptions, RedisStats, RedisStore, StoreError};
 pub(crate) use charge::{
     Adjustment, Change, Charge, Charges, Counter, Family, Finding, Verdict, Verdicts,
 };

@@ -9,42 +9,44 @@ use std::{
     time::Duration,
 };
 
-use sluicegate::{Decision, KeyedLimiter, OnFailure, Quota, RedisOptions, RedisStore, StoreError};
+use sluicegate::{
+    Decision, KeyedLimiter, Limiter, OnFailure, Quota, RedisOptions, RedisStore, Rules, StoreError,
+};
 use testkit::eventually;
 use tokio::runtime::{Builder, Runtime};
 
 /// No test lasts long enough to earn another unit at this rate.
-pub const LIMIT: u64 = 20;
+pub(crate) const LIMIT: u64 = 20;
 
 /// A timeout that only a failure reaches, however busy the machine.
-pub fn patient() -> RedisOptions {
+pub(crate) fn patient() -> RedisOptions {
     RedisStore::options().timeout(Duration::from_secs(10))
 }
 
-pub struct Instance {
+pub(crate) struct Instance {
     pub store: RedisStore,
     pub runtime: Runtime,
     pub history: Mutex<History>,
 }
 
 impl Instance {
-    pub fn try_start(options: RedisOptions, url: &str) -> Result<Self, StoreError> {
+    pub(crate) fn try_start(options: RedisOptions, url: &str) -> Result<Self, StoreError> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let store = runtime.block_on(options.connect(url))?;
         Ok(Self { store, runtime, history: Mutex::default() })
     }
 
-    pub fn start(options: RedisOptions, url: &str) -> Self {
+    pub(crate) fn start(options: RedisOptions, url: &str) -> Self {
         Self::try_start(options, url).unwrap()
     }
 
-    pub fn limiter(&self, on_failure: OnFailure) -> KeyedLimiter<RedisStore> {
+    pub(crate) fn limiter(&self, on_failure: OnFailure) -> KeyedLimiter<RedisStore> {
         let quota: Quota = format!("{LIMIT}/month").parse().unwrap();
         KeyedLimiter::with_store("test", quota, self.store.clone()).on_failure(on_failure)
     }
 
     /// Checks all the keys at once, and records the decisions.
-    pub fn check_all(&self, on_failure: OnFailure, keys: &[u64]) -> Vec<Decision> {
+    pub(crate) fn check_all(&self, on_failure: OnFailure, keys: &[u64]) -> Vec<Decision> {
         let limiter = self.limiter(on_failure);
         let checks: Vec<_> = keys.iter().map(|&key| limiter.check_async(key, 1)).collect();
         let decisions: Vec<_> =
@@ -54,12 +56,16 @@ impl Instance {
         decisions
     }
 
-    pub fn check(&self, key: u64) -> Decision {
+    pub(crate) fn with_rules(&self, rules: &str) -> Ruled<'_> {
+        Ruled(self, Limiter::with_store(Rules::parse(rules).unwrap(), self.store.clone()))
+    }
+
+    pub(crate) fn check(&self, key: u64) -> Decision {
         self.check_all(OnFailure::Local, &[key])[0]
     }
 
     /// What Redis holds for `key`, once Redis answers.
-    pub fn stored(&self, key: u64) -> u64 {
+    pub(crate) fn stored(&self, key: u64) -> u64 {
         let limiter = self.limiter(OnFailure::Deny);
         let mut remaining = None;
         eventually("the store answers", || {
@@ -69,16 +75,36 @@ impl Instance {
         LIMIT - remaining.unwrap()
     }
 
-    pub fn await_health(&self, healthy: bool) -> Duration {
+    pub(crate) fn await_health(&self, healthy: bool) -> Duration {
         eventually("the breaker has moved", || self.store.stats().healthy == healthy)
     }
 }
 
+/// An instance under rules that are keyed on `user`.
+pub(crate) struct Ruled<'a>(pub &'a Instance, pub Limiter<RedisStore>);
+
+impl Ruled<'_> {
+    pub(crate) fn check(&self, user: &str, cost: u64) -> Decision {
+        let decision = self.0.runtime.block_on(self.1.check_async([("user", user)], cost).unwrap());
+        assert!(!decision.degraded());
+        decision
+    }
+
+    /// How many of so many requests pass, one after another.
+    pub(crate) fn passing(&self, user: &str, requests: usize) -> usize {
+        (0..requests).filter(|_| self.check(user, 1).allowed()).count()
+    }
+
+    pub(crate) fn remaining(&self, user: &str) -> u64 {
+        self.check(user, 0).remaining().unwrap()
+    }
+}
+
 #[derive(Debug, Default)]
-pub struct History(pub HashMap<u64, Tally>);
+pub(crate) struct History(pub HashMap<u64, Tally>);
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     /// Admitted by Redis.
     pub exact: u64,
     /// Refused by Redis.
@@ -98,7 +124,7 @@ impl History {
         tally.local += u64::from(decision.allowed() && decision.degraded());
     }
 
-    pub fn of(fleet: &[Instance]) -> Self {
+    pub(crate) fn of(fleet: &[Instance]) -> Self {
         let mut all = Self::default();
         for instance in fleet {
             for (&key, more) in &instance.history.lock().unwrap().0 {
@@ -115,7 +141,7 @@ impl History {
 
     /// Redis charged every request that it admitted once, and none that it refused. The failure
     /// policy admitted one more limit at most.
-    pub fn verify(fleet: &[Instance]) -> Self {
+    pub(crate) fn verify(fleet: &[Instance]) -> Self {
         let history = Self::verify_allowing_loss(fleet, 0);
         for (&key, tally) in &history.0 {
             assert!(fleet[0].stored(key) >= tally.exact, "client {key} was not charged: {tally:?}");
@@ -124,7 +150,7 @@ impl History {
     }
 
     /// As `verify`, for a store that has lost its data so many times.
-    pub fn verify_allowing_loss(fleet: &[Instance], losses: u64) -> Self {
+    pub(crate) fn verify_allowing_loss(fleet: &[Instance], losses: u64) -> Self {
         let history = Self::of(fleet);
         for (&key, tally) in &history.0 {
             let context = format!("client {key}: {tally:?}");
@@ -140,7 +166,7 @@ impl History {
 }
 
 /// Instances that have counted each other.
-pub fn fleet(size: u64, options: RedisOptions, url: &str) -> Vec<Instance> {
+pub(crate) fn fleet(size: u64, options: RedisOptions, url: &str) -> Vec<Instance> {
     let fleet: Vec<_> = (0..size).map(|_| Instance::start(options.clone(), url)).collect();
     eventually("the instances have counted each other", || {
         fleet.iter().map(|each| each.store.stats()).all(|s| s.instances == size && s.healthy)
@@ -150,7 +176,7 @@ pub fn fleet(size: u64, options: RedisOptions, url: &str) -> Vec<Instance> {
 
 /// Runs `fault` while every instance sends traffic. Clients come and go, each asking for more than
 /// its limit, so that some are always partway through it.
-pub fn under_traffic(fleet: &[Instance], fault: impl FnOnce()) {
+pub(crate) fn under_traffic(fleet: &[Instance], fault: impl FnOnce()) {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {
@@ -177,7 +203,7 @@ pub fn under_traffic(fleet: &[Instance], fault: impl FnOnce()) {
 }
 
 /// Waits until every instance has met a few more clients.
-pub fn more_traffic(fleet: &[Instance]) {
+pub(crate) fn more_traffic(fleet: &[Instance]) {
     for instance in fleet {
         let clients = || instance.history.lock().unwrap().0.len();
         let before = clients();

@@ -2,8 +2,10 @@
 //! checks that history against the limit afterwards.
 
 mod access;
+mod approximate;
 mod cluster;
 mod failover;
 mod fleet;
 mod load;
 mod outage;
+mod regions;

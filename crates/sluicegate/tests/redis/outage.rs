@@ -106,7 +106,7 @@ fn an_idle_connection_that_redis_closes_costs_no_request() {
     let redis = Redis::start();
     let instance = Instance::start(patient(), &redis.url());
     assert!(redis.query::<u32>("CLIENT KILL TYPE normal") > 0);
-    eventually("both connections are back", || redis.info("connected_clients").unwrap() == "3");
+    eventually("the connection is back", || redis.info("connected_clients").unwrap() == "2");
     assert!(!instance.check(0).degraded());
 }
 

@@ -57,8 +57,11 @@ fn each_mistake_in_a_rule_is_named() {
         ("limit: 1/s, count_if: { status: 99 }", "not an HTTP status"),
         ("limit: 1/s, ban: { after: 5/s }", "needs `for`"),
         ("limit: 1/s, limit_from: user", "does not come from a table"),
-        ("limit: 1/s, consistency: approximate", "only `consistency: exact`"),
-        ("limit: 1/s, scope: { eu: 60, us: 40 }", "only `scope: region`"),
+        ("limit: 1/s, algorithm: leaky-bucket, consistency: approximate", "cannot be approximate"),
+        ("limit: 1/s, algorithm: leaky-bucket, scope: global", "cannot be global"),
+        ("limit: 1/s, scope: { eu: 60, us: 30% }", "add up to 90, not 100"),
+        ("limit: 1/s, scope: { eu: 140, us: -40 }", "percentage from 0 to 100"),
+        ("limit: 1/s, scope: globl", "global"),
     ] {
         let error = error(&format!("rules:\n  - {{ name: r, {fields} }}"));
         assert!(

@@ -6,6 +6,7 @@ mod condition;
 mod derived;
 #[cfg(feature = "tokio")]
 pub(super) mod envoy;
+mod fleet;
 #[cfg(feature = "jwt")]
 mod jwt;
 mod rule;
@@ -89,6 +90,7 @@ fn compile(root: &Node, text: &str, file: Option<&Path>) -> Result<Rules, RulesE
         error.files = std::mem::take(&mut reader.files);
         error
     })?;
+    rules.source = file.map(Path::to_owned);
     let mut warnings = reader.warnings;
     let lines: Vec<&str> = text.lines().collect();
     warnings.sort_by_key(|warning| warning.at);
@@ -138,6 +140,7 @@ impl Reader<'_> {
             max_body: max_body.unwrap_or(1 << 20),
             version: format!("{:012x}", self.digest.finish() >> 16),
             warnings: Vec::new(),
+            source: None,
         })
     }
 

@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use parking_lot::Mutex;
 use sluicegate_core::Algorithm;
 
-use super::{
-    Reader, aftermath, terms,
-    yaml::{Fields, Node},
-};
+use super::{Reader, aftermath, fleet, terms, yaml::Node};
 use crate::{
     OnFailure,
     attributes::Kind,
@@ -54,8 +51,6 @@ impl Reader<'_> {
         let fields = node.fields("a rule", FIELDS)?;
         let name = name(fields.require("name", "per-ip")?)?;
         fields.require("limit", "60/min")?;
-        only(&fields, "consistency", "exact")?;
-        only(&fields, "scope", "region")?;
         let algorithms = Algorithm::ALL.map(|algorithm| (algorithm.name(), algorithm));
         let algorithm = fields
             .read("algorithm", |node| node.choice("algorithm", &algorithms))?
@@ -81,6 +76,10 @@ impl Reader<'_> {
             on_failure: fields
                 .read("on_failure", |node| node.choice("failure policy", POLICIES))?
                 .unwrap_or_default(),
+            approximate: fields
+                .read("consistency", |node| fleet::consistency(node, algorithm))?
+                .unwrap_or_default(),
+            scope: fields.read("scope", |node| fleet::scope(node, algorithm))?.unwrap_or_default(),
             count_if: fields.read("count_if", aftermath::count_if)?,
             cost_from: fields.read("cost_from", |node| self.cost_from(node))?,
             ban: fields.read("ban", |node| aftermath::ban(node, name))?,
@@ -177,13 +176,4 @@ pub(super) fn intern(name: &str) -> &'static str {
         names.insert(name);
         name
     })
-}
-
-fn only(fields: &Fields<'_>, field: &str, supported: &str) -> Result<(), Remark> {
-    match fields.get(field) {
-        Some(node) if node.text() != Ok(supported) => {
-            Err(node.at.remark(format_args!("this version supports only `{field}: {supported}`")))
-        }
-        _ => Ok(()),
-    }
 }

@@ -155,6 +155,9 @@ impl Step<'_> {
             Action::Adjust(Change::Add(units)) => {
                 reading.state.charge(quota, state.debt_allowed(quota, units, now), now);
             }
+            Action::Adjust(Change::Backdated(units, at)) => {
+                reading.state.backdate(quota, units, at, now)
+            }
             Action::Adjust(Change::Refund(units, stamp)) => {
                 reading.state.refund(quota, units, stamp)
             }

@@ -37,6 +37,14 @@ pub(super) struct StoreUrl {
     pub tls: bool,
 }
 
+impl StoreUrl {
+    /// Equal for two URLs that plainly name one store.
+    pub(super) fn place(&self) -> (Vec<Address>, String, u32) {
+        let name = if let Topology::Sentinel { name, .. } = &self.topology { name } else { "" };
+        (self.addresses.clone(), name.to_owned(), self.login.database)
+    }
+}
+
 impl Address {
     /// An address as the server at `near` gives it, where an empty host means its own.
     pub(super) fn relative_to(near: &Self, host: &str, port: u16) -> Self {

@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll},
 };
 
@@ -37,6 +37,10 @@ impl Deciding {
         if let Some(verdicts) = router.refusals.recall(charges, &router.clock) {
             return Self::Known(verdicts);
         }
+        let report = |usage| drop(Adjusting::send(shared, usage));
+        if let Some(verdicts) = router.credits.spend(charges, &router.clock, report) {
+            return Self::Known(verdicts);
+        }
         let slot = |charge: &Charge| Tag::of(&charge.counter).index();
         let answer = if router.url.topology == Topology::Cluster
             && charges.iter().any(|charge| slot(charge) != slot(first))
@@ -52,7 +56,10 @@ impl Deciding {
     pub(super) fn give_up(&mut self) -> Verdicts {
         match self {
             Self::Known(verdicts) => std::mem::take(verdicts),
-            Self::Waiting(waiting) => waiting.shared.fallback.decide(&waiting.charges),
+            Self::Waiting(waiting) => {
+                let Waiting { shared, charges, .. } = waiting;
+                shared.fallback.decide(charges, shared.router.instances.load(Relaxed))
+            }
         }
     }
 }
@@ -74,7 +81,7 @@ impl Future for Deciding {
                 Ok(Answer::Scattered) => {
                     *answer = decide_in_parts(shared, charges, (0..charges.len()).collect());
                 }
-                Ok(Answer::Adjusted) | Err(_) => break,
+                Ok(Answer::Adjusted | Answer::Replied(_)) | Err(_) => break,
             }
         }
         Poll::Ready(this.give_up())
@@ -117,6 +124,14 @@ pub struct Adjusting(Option<oneshot::Receiver<Answer>>);
 
 impl Adjusting {
     pub(super) fn start(shared: &Shared, adjustment: Adjustment) -> Self {
+        // A refund can find its charge only if the store has heard of it.
+        if let Some(usage) = shared.router.credits.report(&adjustment.counter) {
+            Self::send(shared, usage);
+        }
+        Self::send(shared, adjustment)
+    }
+
+    pub(super) fn send(shared: &Shared, adjustment: Adjustment) -> Self {
         let Shared { router, fallback, .. } = shared;
         if !adjustment.degraded {
             router.refusals.forget(&adjustment.counter, &router.clock);
@@ -125,11 +140,11 @@ impl Adjusting {
                 Err(oneshot::error::TryRecvError::Empty) => return Self(Some(answer)),
                 // The store is failing. Usage still counts where decisions are now made, but a
                 // refund there would create quota.
-                Err(_) if matches!(adjustment.change, Change::Add(_)) => {}
+                Err(_) if !matches!(adjustment.change, Change::Refund(..)) => {}
                 _ => return Self(None),
             }
         }
-        fallback.adjust(adjustment);
+        fallback.adjust(adjustment, router.instances.load(Relaxed));
         Self(None)
     }
 }

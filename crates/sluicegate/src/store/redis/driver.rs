@@ -8,12 +8,14 @@ use std::{
 };
 
 use redis::{Pipeline, RedisError, Value};
-use tokio::time::{Instant, sleep, timeout};
+use sluicegate_core::Micros;
+use tokio::time::{sleep, timeout};
 
 use super::{
     address::Topology,
+    credit::Trip,
     error::Fault,
-    job::{Answer, Job},
+    job::{Answer, Job, Outcome, Work},
     layout::Tag,
     link::{Link, within},
     node::Node,
@@ -33,12 +35,11 @@ const MOST_HOPS: u8 = 16;
 pub(super) struct Driver {
     router: Arc<Router>,
     node: Arc<Node>,
-    script_cached: bool,
 }
 
 impl Driver {
     pub(super) async fn run(router: Arc<Router>, node: Arc<Node>) {
-        let mut driver = Self { router, node, script_cached: false };
+        let driver = Self { router, node };
         while let Some(link) = driver.connect().await {
             let Err(fault) = driver.serve(link).await else { break };
             if !fault.is_disconnection() {
@@ -111,7 +112,7 @@ impl Driver {
     }
 
     /// Ends without an error when the node is no longer wanted.
-    async fn serve(&mut self, mut link: Link) -> Result<(), Fault> {
+    async fn serve(&self, mut link: Link) -> Result<(), Fault> {
         loop {
             let jobs = self.node.take(ROUND);
             if !jobs.is_empty() {
@@ -129,7 +130,7 @@ impl Driver {
         }
     }
 
-    async fn send_round(&mut self, link: &mut Link, jobs: Vec<Job>) -> Result<(), Fault> {
+    async fn send_round(&self, link: &mut Link, jobs: Vec<Job>) -> Result<(), Fault> {
         if jobs.iter().all(|job| job.detour.hops > 3) {
             // The nodes need a moment to agree on who has the slot.
             sleep(Duration::from_millis(2)).await;
@@ -142,12 +143,10 @@ impl Driver {
             if asking(jobs) {
                 pipeline.cmd("ASKING");
             }
-            let cached = std::mem::replace(&mut self.script_cached, true);
-            pipeline.add_command(wire::encode(jobs, layout, clock, cached));
+            pipeline.add_command(wire::encode(jobs, layout, clock));
         }
-        self.router.calls.fetch_add(calls.len() as u64, Relaxed);
 
-        let sent = Instant::now();
+        let sent = clock.now();
         let mut replies = link.send(&pipeline).await?.into_iter();
         let mut result = Ok(());
         for jobs in calls {
@@ -163,40 +162,66 @@ impl Driver {
 
     /// Groups jobs into script calls: one for all, or in a Cluster one for each slot.
     fn group_into_calls(&self, mut jobs: Vec<Job>) -> Vec<Vec<Job>> {
-        if self.router.url.topology != Topology::Cluster {
-            return vec![jobs];
+        let alone = jobs.extract_if(.., |job| job.needs_own_call()).map(|job| vec![job]);
+        let mut calls: Vec<_> = alone.collect();
+        if self.router.url.topology == Topology::Cluster {
+            let mut by_tag: [Vec<Job>; Tag::COUNT] = Default::default();
+            jobs.into_iter().for_each(|job| by_tag[job.work.tag().index()].push(job));
+            calls.extend(by_tag);
+        } else {
+            calls.push(jobs);
         }
-        let mut calls: Vec<_> =
-            jobs.extract_if(.., |job| job.detour.alone).map(|j| vec![j]).collect();
-        let mut by_tag: [Vec<Job>; Tag::COUNT] = Default::default();
-        jobs.into_iter().for_each(|job| by_tag[job.work.tag().index()].push(job));
-        calls.extend(by_tag.into_iter().filter(|jobs| !jobs.is_empty()));
+        calls.retain(|jobs| !jobs.is_empty());
         calls
     }
 
-    fn deliver(&self, jobs: Vec<Job>, reply: &Value, sent: Instant) -> Result<(), Fault> {
-        let outcomes = wire::decode(reply, &jobs).ok_or(Fault::Garbled)?;
-        let mut outcomes = &outcomes[..];
-        let mut refusals = self.router.refusals.learn(sent.elapsed(), &self.router.clock);
-        for job in jobs {
-            let own = outcomes.split_off(..job.work.counters().count()).unwrap_or_default();
-            refusals.note(&job, own);
-            job.answer(own);
+    fn deliver(&self, jobs: Vec<Job>, reply: &Value, sent: Micros) -> Result<(), Fault> {
+        match jobs.first().map(|job| &job.work) {
+            Some(Work::Errand(_)) => {
+                jobs.into_iter().for_each(|job| job.answer_all(|| Answer::Replied(reply.clone())))
+            }
+            Some(Work::Import(_)) => {
+                jobs.into_iter().for_each(|job| job.answer_all(|| Answer::Adjusted))
+            }
+            _ => {
+                let outcomes = wire::decode(reply, &jobs).ok_or(Fault::Garbled)?;
+                self.deliver_outcomes(
+                    jobs,
+                    &outcomes,
+                    Trip { sent, received: self.router.clock.now() },
+                );
+            }
         }
         Ok(())
     }
 
+    /// Callers are answered last, so that their next requests find what this reply has taught.
+    fn deliver_outcomes(&self, jobs: Vec<Job>, outcomes: &[Outcome], trip: Trip) {
+        self.router.calls.fetch_add(1, Relaxed);
+        let mut rest = outcomes;
+        let own =
+            |job: Job| (rest.split_off(..job.work.counters().count()).unwrap_or_default(), job);
+        let done: Vec<_> = jobs.into_iter().map(own).collect();
+        self.router.refusals.learn(done.iter().map(|(outcomes, job)| (job, *outcomes)), trip);
+        for (outcomes, job) in done {
+            self.router.account_for(&job, outcomes, trip);
+            job.answer(outcomes);
+        }
+    }
+
     /// Sends jobs again only if the error says that the script did not run.
-    fn redirect(&mut self, jobs: Vec<Job>, error: RedisError) -> Result<(), Fault> {
+    fn redirect(&self, jobs: Vec<Job>, error: RedisError) -> Result<(), Fault> {
         let cluster = self.router.url.topology == Topology::Cluster;
         let code = error.code().unwrap_or_default();
         let node = match (code, self.node.address.redirect(&error)) {
-            ("NOSCRIPT", _) => {
-                self.script_cached = false;
-                self.node.clone()
-            }
+            ("NOSCRIPT", _) => self.node.clone(),
             ("TRYAGAIN", _) if cluster => self.node.clone(),
             ("MOVED" | "ASK", Some(target)) if cluster => self.router.node_at(&target),
+            // Decisions need fewer permissions than errands, and can go on.
+            ("ERR" | "NOPERM", _) if jobs.iter().all(|job| matches!(job.work, Work::Errand(_))) => {
+                self.router.health.report_errand(&error);
+                return Ok(());
+            }
             _ => return Err(error.into()),
         };
         // In reverse, because each goes to the front of the line.
@@ -207,14 +232,14 @@ impl Driver {
                     self.router.route(job.work.tag(), &node.address);
                     detour.asking = false;
                 }
-                "TRYAGAIN" if detour.alone && job.work.counters().count() > 1 => {
+                "TRYAGAIN" if detour.alone && job.work.charges().len() != 1 => {
                     job.answer_all(|| Answer::Scattered);
                     continue;
                 }
                 // In a moving slot, each key may be on either node.
                 "TRYAGAIN" => detour.alone = true,
                 "ASK" => (detour.alone, detour.asking) = (true, true),
-                _ => {}
+                _ => detour.uncached = true,
             }
             detour.hops += 1;
             if detour.hops <= MOST_HOPS {

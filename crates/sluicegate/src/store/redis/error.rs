@@ -20,6 +20,14 @@ pub enum StoreError {
         /// What is wrong with it.
         cause: String,
     },
+    /// Another region is given wrongly.
+    #[error("cannot use the region {name:?}: {cause}")]
+    Peer {
+        /// Its name.
+        name: String,
+        /// What is wrong.
+        cause: String,
+    },
     /// The server is there, but will not serve with these settings.
     #[error("{0}")]
     Rejected(String),

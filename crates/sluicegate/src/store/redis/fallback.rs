@@ -1,9 +1,5 @@
 //! The failure policy: what decides when the store cannot.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use sluicegate_core::Quota;
-
 use crate::store::{
     Adjustment, Charge, Charges, Counter, Finding, MemoryStore, OnFailure, Unavailable, Verdicts,
     sealed::Backend,
@@ -12,17 +8,16 @@ use crate::store::{
 pub(super) struct Fallback {
     /// Never cleared, so a flapping store refills nothing.
     pub counters: MemoryStore,
-    pub instances: AtomicU64,
 }
 
 impl Fallback {
-    pub(super) fn decide(&self, charges: &[Charge]) -> Verdicts {
+    pub(super) fn decide(&self, charges: &[Charge], instances: u64) -> Verdicts {
         let closed = |charge: &Charge| match charge.on_failure {
             OnFailure::Allow => false,
             OnFailure::Deny => true,
             // A cost that only the whole limit can hold will pass again when the store is back.
             OnFailure::Local => {
-                let share = self.share(&charge.quota).capacity();
+                let share = charge.quota.share(instances).capacity();
                 (share + 1..=charge.quota.capacity()).contains(&charge.demand.cost)
             }
         };
@@ -32,7 +27,7 @@ impl Fallback {
 
         let local = |charge: &Charge| Charge {
             counter: self.local(&charge.counter),
-            quota: self.share(&charge.quota),
+            quota: charge.quota.share(instances),
             ..*charge
         };
         let local: Charges = charges.iter().filter(|c| counted(c)).map(local).collect();
@@ -48,16 +43,12 @@ impl Fallback {
         charges.iter().map(&mut verdict).collect()
     }
 
-    pub(super) fn adjust(&self, adjustment: Adjustment) {
+    pub(super) fn adjust(&self, adjustment: Adjustment, instances: u64) {
         // The quota of a degraded charge is a share already.
         let quota =
-            if adjustment.degraded { adjustment.quota } else { self.share(&adjustment.quota) };
+            if adjustment.degraded { adjustment.quota } else { adjustment.quota.share(instances) };
         let counter = self.local(&adjustment.counter);
         drop(self.counters.adjust(Adjustment { counter, quota, ..adjustment }));
-    }
-
-    fn share(&self, quota: &Quota) -> Quota {
-        quota.share(self.instances.load(Relaxed))
     }
 
     fn local(&self, counter: &Counter) -> Counter {

@@ -10,7 +10,10 @@ use super::{address::Address, error::Fault};
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Health(Mutex<HashMap<Address, Report>>);
+pub(super) struct Health {
+    servers: Mutex<HashMap<Address, Report>>,
+    errand_logged: Mutex<Option<Instant>>,
+}
 
 /// The last word on one server.
 struct Report {
@@ -22,7 +25,7 @@ struct Report {
 impl Health {
     pub(super) fn report(&self, store: &Address, result: Result<(), &Fault>) {
         let problem = result.err().map(Fault::to_string);
-        let mut reports = self.0.lock();
+        let mut reports = self.servers.lock();
         let last = reports.get(store);
         if last.is_some_and(|last| last.problem == problem && last.logged.elapsed() < REMIND_EVERY)
         {
@@ -41,17 +44,25 @@ impl Health {
         reports.insert(store.clone(), Report { problem, misconfigured, logged: Instant::now() });
     }
 
+    pub(super) fn report_errand(&self, cause: &redis::RedisError) {
+        let mut logged = self.errand_logged.lock();
+        if logged.is_none_or(|logged| logged.elapsed() >= REMIND_EVERY) {
+            *logged = Some(Instant::now());
+            tracing::warn!(%cause, "Redis refuses what instances and regions tell each other");
+        }
+    }
+
     pub(super) fn has_tried(&self, store: &Address) -> bool {
-        self.0.lock().contains_key(store)
+        self.servers.lock().contains_key(store)
     }
 
     pub(super) fn problem(&self, store: &Address) -> Option<String> {
-        self.0.lock().get(store)?.problem.clone()
+        self.servers.lock().get(store)?.problem.clone()
     }
 
     /// A problem that the settings are to blame for.
     pub(super) fn misconfiguration(&self) -> Option<String> {
-        let reports = self.0.lock();
+        let reports = self.servers.lock();
         let (store, report) = reports.iter().find(|(_, report)| report.misconfigured)?;
         Some(format!("cannot use the store at {store}: {}", report.problem.as_ref()?))
     }

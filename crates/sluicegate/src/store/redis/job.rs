@@ -1,21 +1,52 @@
 //! A piece of work for one Redis node, and its answer.
 
+use redis::{ToRedisArgs, Value};
 use sluicegate_core::Reading;
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
-use super::layout::Tag;
+use super::{layout::Tag, script::Script};
 use crate::store::{Adjustment, Charge, Charges, Counter, Finding, Verdicts};
 
 pub(super) enum Work {
     /// Charges that share a slot.
     Decide(Charges),
     Adjust(Adjustment),
+    Import(Import),
+    Errand(Errand),
+}
+
+/// Another region's usage in one slot, applied whole and at most once.
+pub(super) struct Import {
+    pub adjustments: Vec<Adjustment>,
+    /// The key that holds the number of the last parcel from that region.
+    pub record: String,
+    pub number: u64,
+}
+
+/// A call of a script that makes no decisions.
+pub(super) struct Errand {
+    pub script: &'static Script,
+    tag: Tag,
+    pub keys: Vec<String>,
+    pub arguments: Vec<Vec<u8>>,
+}
+
+impl Errand {
+    pub(super) fn new(script: &'static Script, tag: Tag, keys: impl Into<Vec<String>>) -> Self {
+        Self { script, tag, keys: keys.into(), arguments: Vec::new() }
+    }
+
+    pub(super) fn arg(&mut self, argument: impl ToRedisArgs) -> &mut Self {
+        argument.write_redis_args(&mut self.arguments);
+        self
+    }
 }
 
 pub(super) enum Answer {
     Decided(Verdicts),
     Adjusted,
+    Replied(Value),
     Overloaded,
     /// Nothing was charged: the slot is moving, and its keys are not all on one node.
     Scattered,
@@ -37,6 +68,8 @@ pub(super) struct Detour {
     pub alone: bool,
     /// The call must follow ASKING.
     pub asking: bool,
+    /// The node does not have the script.
+    pub uncached: bool,
 }
 
 /// What the script found for one charge of a job.
@@ -54,7 +87,11 @@ impl Work {
     }
 
     pub(super) fn adjustments(&self) -> &[Adjustment] {
-        if let Self::Adjust(adjustment) = self { std::slice::from_ref(adjustment) } else { &[] }
+        match self {
+            Self::Adjust(adjustment) => std::slice::from_ref(adjustment),
+            Self::Import(import) => &import.adjustments,
+            _ => &[],
+        }
     }
 
     pub(super) fn counters(&self) -> impl Iterator<Item = &Counter> {
@@ -63,11 +100,25 @@ impl Work {
     }
 
     pub(super) fn tag(&self) -> Tag {
-        self.counters().next().map_or(Tag::FLEET, Tag::of)
+        match self {
+            Self::Errand(errand) => errand.tag,
+            _ => self.counters().next().map_or(Tag::FLEET, Tag::of),
+        }
     }
 }
 
 impl Job {
+    pub(super) fn needs_own_call(&self) -> bool {
+        self.detour.alone || matches!(self.work, Work::Import(_) | Work::Errand(_))
+    }
+
+    /// How many of its requests passed.
+    pub(super) fn passing(&self, outcomes: &[Outcome]) -> u64 {
+        let enforced =
+            self.work.charges().iter().zip(outcomes).filter(|(charge, _)| !charge.shadow);
+        enforced.fold(self.callers.len() as u64, |least, (_, outcome)| least.min(outcome.fitting))
+    }
+
     pub(super) fn answer_all(self, answer: impl Fn() -> Answer) {
         for caller in self.callers {
             // A caller may have left.
@@ -78,19 +129,17 @@ impl Job {
     /// Gives each caller the verdicts that it would have had if the requests had gone in turn.
     pub(super) fn answer(self, outcomes: &[Outcome]) {
         let Work::Decide(charges) = &self.work else { return self.answer_all(|| Answer::Adjusted) };
-        let results = || charges.iter().zip(outcomes);
-        let enforced = results().filter(|(charge, _)| !charge.shadow);
-        let passing =
-            enforced.fold(self.callers.len() as u64, |least, (_, o)| least.min(o.fitting));
+        let passing = self.passing(outcomes);
         for (turn, caller) in (0..).zip(self.callers) {
-            let verdicts = results().map(|(charge, &Outcome { fitting, mut reading })| {
-                let (taken, cost) = (fitting.min(passing), charge.demand.cost);
-                let later = taken.saturating_sub(turn + 1);
-                reading.state = reading.state.before_charge(&charge.quota, later * cost);
-                reading.admitted = turn.min(taken) < fitting;
-                reading.charged = turn < taken && cost > 0;
-                charge.verdict(Finding::Counted(reading))
-            });
+            let verdicts =
+                charges.iter().zip(outcomes).map(|(charge, &Outcome { fitting, mut reading })| {
+                    let (taken, cost) = (fitting.min(passing), charge.demand.cost);
+                    let later = taken.saturating_sub(turn + 1);
+                    reading.state = reading.state.before_charge(&charge.quota, later * cost);
+                    reading.admitted = turn.min(taken) < fitting;
+                    reading.charged = turn < taken && cost > 0;
+                    charge.verdict(Finding::Counted(reading))
+                });
             let _ = caller.send(Answer::Decided(verdicts.collect()));
         }
     }

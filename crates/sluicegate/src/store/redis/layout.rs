@@ -70,7 +70,7 @@ impl Layout {
 
     pub(super) fn counter(family: Family, key: &[u8]) -> Counter {
         let (field, place) = SipHasher24::new().hash(key).as_u64();
-        Counter { family, digest: [field, place] }
+        Counter { family, digest: [field, place] }.scoped(false)
     }
 
     /// Replaces `key` with the name of the page that holds `counter`.

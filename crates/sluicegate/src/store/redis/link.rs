@@ -46,9 +46,6 @@ pub(super) struct Link {
 
 impl Dialer {
     pub(super) fn new(tls: bool, ca: Option<&Path>, timeout: Duration) -> Result<Self, StoreError> {
-        if ca.is_some() && !tls {
-            return Err(StoreError::Url("a CA file is given, so the URL must be rediss".into()));
-        }
         Ok(Self { tls: tls.then(|| tls_connector(ca)).transpose()?, timeout })
     }
 

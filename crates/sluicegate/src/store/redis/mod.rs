@@ -1,11 +1,13 @@
 //! The store for a fleet.
 //!
-//! A request passes the remembered [`refusals`], joins the [`queue`] of the [`node`] that the
+//! A request passes the remembered [`refusals`] and any [`credit`], joins the [`queue`] of the [`node`] that the
 //! [`router`] names, and leaves with that node's [`driver`] in a call to `lua/decide.lua`. If no
 //! answer comes, the [`fallback`] decides.
 
+mod accounting;
 mod address;
 mod cluster;
+mod credit;
 mod deciding;
 mod driver;
 mod error;
@@ -19,21 +21,30 @@ mod node;
 mod options;
 mod queue;
 mod refusals;
+mod regions;
 mod router;
 mod script;
 mod sentinel;
+#[cfg(test)]
+mod simulation;
+mod usage;
 mod wire;
 
 use std::{
     fmt,
     sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
+
+use futures_util::future::join_all;
+use sluicegate_core::Micros;
 
 use self::{
     deciding::{Adjusting, Deciding},
     fallback::Fallback,
     layout::Layout,
     node::Node,
+    regions::Peer,
     router::Router,
 };
 pub use self::{error::StoreError, options::RedisOptions};
@@ -41,6 +52,8 @@ use super::{
     Adjustment, Charge, Counter, Family, MemoryStats, Verdicts, board::Board, sealed::Backend,
 };
 use crate::clock::Clock;
+
+const REPORT_EVERY: Duration = Duration::from_millis(25);
 
 /// Counters in Redis or Valkey, 7.0 or later: a single server, Sentinel or Cluster.
 ///
@@ -80,6 +93,8 @@ pub struct RedisStats {
     pub healthy: bool,
     /// The servers in use.
     pub nodes: Vec<NodeStatus>,
+    /// The other regions.
+    pub peers: Vec<PeerStatus>,
     /// The counters of the failure policy.
     pub fallback: MemoryStats,
 }
@@ -94,6 +109,39 @@ pub struct NodeStatus {
     pub problem: Option<String>,
 }
 
+/// Another region, as a [`RedisStore`] sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PeerStatus {
+    /// Its name.
+    pub name: String,
+    /// Whether its store answers.
+    pub up: bool,
+    /// The age of the oldest usage that it has not confirmed.
+    pub lag: Duration,
+    /// Totals of this instance that it will never get, because the backlog was full.
+    pub dropped: u64,
+}
+
+impl Shared {
+    /// Reports what was spent from credit on keys that have gone quiet.
+    async fn report_credit(self: Arc<Self>) {
+        while !self.router.is_closed() {
+            tokio::time::sleep(REPORT_EVERY).await;
+            self.send_reports(self.router.clock.now());
+        }
+    }
+
+    fn send_reports(&self, due_by: Micros) -> Vec<Adjusting> {
+        self.router
+            .credits
+            .due(due_by)
+            .into_iter()
+            .map(|usage| Adjusting::send(self, usage))
+            .collect()
+    }
+}
+
 impl RedisStore {
     /// Connects with the default settings. See [`RedisOptions::connect`].
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
@@ -105,6 +153,14 @@ impl RedisStore {
         RedisOptions::default()
     }
 
+    /// Tells Redis all that it has not heard yet: usage of approximate rules, and usage that is
+    /// bound for other regions. Call it before the process ends.
+    pub async fn flush(&self) {
+        let shared = self.shared();
+        join_all(shared.send_reports(Micros::MAX)).await;
+        join_all(shared.router.peers.iter().map(|peer| peer.flush(&shared.router))).await;
+    }
+
     /// How it is doing.
     pub fn stats(&self) -> RedisStats {
         let Shared { router, fallback, .. } = &**self.shared();
@@ -112,11 +168,18 @@ impl RedisStore {
             let cause = || router.health.problem(&node.address).unwrap_or("connecting".to_owned());
             NodeStatus { address: node.address.to_string(), problem: node.is_failing().then(cause) }
         };
+        let peer = |peer: &Arc<Peer>| PeerStatus {
+            name: peer.name.clone(),
+            up: peer.router.is_healthy(),
+            lag: peer.lag(),
+            dropped: peer.dropped.load(Relaxed),
+        };
         RedisStats {
             calls: router.calls.load(Relaxed),
-            instances: fallback.instances.load(Relaxed),
+            instances: router.instances.load(Relaxed),
             healthy: router.is_healthy(),
             nodes: router.nodes().iter().map(status).collect(),
+            peers: router.peers.iter().map(peer).collect(),
             fallback: fallback.counters.stats(),
         }
     }
@@ -163,6 +226,7 @@ impl Backend for RedisStore {
 
 impl Drop for Handle {
     fn drop(&mut self) {
+        self.0.send_reports(Micros::MAX);
         self.0.router.close();
     }
 }

@@ -1,4 +1,8 @@
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::{sync::oneshot, time::timeout};
 
@@ -10,6 +14,7 @@ use super::{
     fleet::Heartbeat,
     layout::{Layout, Tag},
     link::Dialer,
+    regions::Peer,
     router::Router,
     sentinel,
 };
@@ -18,8 +23,11 @@ use crate::{
     store::{MemoryOptions, board::Board},
 };
 
+/// Another region is far away, and no decision waits for it.
+const PEER_TIMEOUT: Duration = Duration::from_secs(1);
+
 /// Settings of a [`RedisStore`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct RedisOptions {
     timeout: Duration,
     instances: u64,
@@ -28,6 +36,15 @@ pub struct RedisOptions {
     fallback: MemoryOptions,
     clock: Option<ManualClock>,
     counted: bool,
+    region: String,
+    peers: Vec<(String, String)>,
+}
+
+/// The peers' URLs may hold passwords.
+impl std::fmt::Debug for RedisOptions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RedisOptions").finish_non_exhaustive()
+    }
 }
 
 impl Default for RedisOptions {
@@ -40,6 +57,8 @@ impl Default for RedisOptions {
             fallback: MemoryOptions::default(),
             clock: None,
             counted: true,
+            region: String::new(),
+            peers: Vec::new(),
         }
     }
 }
@@ -70,6 +89,16 @@ impl RedisOptions {
         Self { fallback: self.fallback.max_keys(max_keys), ..self }
     }
 
+    /// Names this region, and gives each other region's name and store URL. The usage of rules with
+    /// `scope: global` is sent to them in the background.
+    pub fn region(
+        self,
+        name: impl Into<String>,
+        peers: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
+        Self { region: name.into(), peers: peers.into_iter().collect(), ..self }
+    }
+
     /// Leaves this process out of the count of instances, as suits a tool that serves no traffic.
     pub fn uncounted(self) -> Self {
         Self { counted: false, ..self }
@@ -92,26 +121,24 @@ impl RedisOptions {
     /// Wrong settings are an error. A server that is merely absent is not: the failure policy
     /// decides until it comes.
     pub async fn connect(self, url: &str) -> Result<RedisStore, StoreError> {
-        let url: StoreUrl = url.parse()?;
         if self.prefix.contains(['{', '}']) {
             return Err(StoreError::Prefix);
         }
-        let dialer = Dialer::new(url.tls, self.ca_file.as_deref(), self.timeout)?;
-        let (layout, clock) = (Layout::new(&self.prefix), Clock::new(self.clock));
-        let router = Arc::new(Router::new(url, dialer, layout, clock, self.timeout));
-        let fallback =
-            Fallback { counters: self.fallback.build(), instances: self.instances.into() };
+        let router = self.router(url.parse()?, self.timeout, self.other_regions(url)?)?;
+        let mut routers = router.peers.iter().map(|peer| &peer.router).chain([&router]);
+        if self.ca_file.is_some() && !routers.any(|router| router.url.tls) {
+            return Err(StoreError::Url("a CA file is given, so the URL must be rediss".into()));
+        }
+        router.instances.store(self.instances, Relaxed);
+        let fallback = Fallback { counters: self.fallback.build() };
         let shared = Arc::new(Shared { router: router.clone(), fallback, board: Board::shared() });
         let store = RedisStore(Arc::new(Handle(shared.clone())));
 
-        match router.url.topology.clone() {
-            Topology::Single => {
-                Tag::all().for_each(|tag| router.route(tag, &router.url.addresses[0]))
-            }
-            Topology::Cluster => drop(tokio::spawn(cluster::follow(router.clone()))),
-            Topology::Sentinel { name, login } => {
-                tokio::spawn(sentinel::follow(router.clone(), name, login));
-            }
+        find_nodes(&router);
+        tokio::spawn(shared.clone().report_credit());
+        for peer in &router.peers {
+            find_nodes(&peer.router);
+            Tag::all().for_each(|tag| drop(tokio::spawn(peer.clone().carry(router.clone(), tag))));
         }
         let _ = timeout(2 * router.dialer.patience(), first_contact(&router)).await;
         if let Some(problem) = router.health.misconfiguration().filter(|_| !router.is_healthy()) {
@@ -125,6 +152,47 @@ impl RedisOptions {
             let _ = timeout(router.dialer.patience(), catching_up).await;
         }
         Ok(store)
+    }
+
+    fn router(
+        &self,
+        url: StoreUrl,
+        timeout: Duration,
+        peers: Vec<Arc<Peer>>,
+    ) -> Result<Arc<Router>, StoreError> {
+        let dialer = Dialer::new(url.tls, self.ca_file.as_deref(), timeout)?;
+        let (layout, clock) = (Layout::new(&self.prefix), Clock::new(self.clock.clone()));
+        Ok(Arc::new(Router::new(url, dialer, layout, clock, timeout, peers)))
+    }
+
+    fn other_regions(&self, home: &str) -> Result<Vec<Arc<Peer>>, StoreError> {
+        let mut seen = vec![(&*self.region, home.parse::<StoreUrl>()?.place())];
+        let mut peers = Vec::new();
+        for (name, url) in &self.peers {
+            let mistake = |cause: String| StoreError::Peer { name: name.clone(), cause };
+            let url: StoreUrl = url.parse().map_err(|error| mistake(format!("{error}")))?;
+            if let Some((other, _)) =
+                seen.iter().find(|other| other.0 == name || other.1 == url.place())
+            {
+                return Err(mistake(format!(
+                    "it has the same name or store as the region {other:?}"
+                )));
+            }
+            seen.push((name, url.place()));
+            let router = self.router(url, self.timeout.max(PEER_TIMEOUT), Vec::new())?;
+            peers.push(Arc::new(Peer::new(name.clone(), self.region.clone(), router)));
+        }
+        Ok(peers)
+    }
+}
+
+fn find_nodes(router: &Arc<Router>) {
+    match router.url.topology.clone() {
+        Topology::Single => Tag::all().for_each(|tag| router.route(tag, &router.url.addresses[0])),
+        Topology::Cluster => drop(tokio::spawn(cluster::follow(router.clone()))),
+        Topology::Sentinel { name, login } => {
+            tokio::spawn(sentinel::follow(router.clone(), name, login));
+        }
     }
 }
 

@@ -91,6 +91,8 @@ impl Crowd {
         match work {
             // A correction is for a request that was served, and is not to be lost lightly.
             Work::Adjust(_) => self.requests >= 2 * MOST_WAITING,
+            // Each comes from a task that waits for its answer.
+            Work::Import(_) | Work::Errand(_) => false,
             Work::Decide(_) if self.requests < MOST_WAITING / 2 => false,
             Work::Decide(_) => {
                 let load: u64 = work.counters().map(|c| u64::from(self.tallies[tally(c)])).sum();

@@ -4,15 +4,17 @@
 use std::{
     collections::HashMap,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
 };
 
-use parking_lot::{RwLock, RwLockWriteGuard};
+use parking_lot::RwLock;
 use sluicegate_core::{Micros, Reading, State};
 
-use super::job::{Job, Outcome};
+use super::{
+    credit::Trip,
+    job::{Job, Outcome},
+};
 use crate::{
-    clock::{Clock, micros},
+    clock::Clock,
     store::{Charge, Counter, Finding, Verdicts},
 };
 
@@ -67,14 +69,28 @@ impl Refusals {
         Some(charges.iter().map(|charge| charge.verdict(finding(charge))).collect())
     }
 
-    /// Takes in the jobs of a reply that has just come, `round_trip` after they were sent.
-    pub(super) fn learn(&self, round_trip: Duration, clock: &Clock) -> Lesson<'_> {
-        let received = clock.now();
-        let sent = match clock {
-            Clock::System(_) => received.saturating_sub(micros(round_trip)),
-            Clock::Manual(_) => received,
-        };
-        Lesson { refusals: self, memories: None, sent, received }
+    /// Remembers the counters of the jobs that were refused. Any other job outdates what was known.
+    pub(super) fn learn<'a>(
+        &self,
+        jobs: impl Iterator<Item = (&'a Job, &'a [Outcome])>,
+        trip: Trip,
+    ) {
+        let mut memories = None;
+        for (job, outcomes) in jobs {
+            let refused = job.passing(outcomes) < job.callers.len() as u64;
+            if !refused && trip.received >= self.latest.load(Relaxed) {
+                continue;
+            }
+            let memories = memories.get_or_insert_with(|| self.memories.write());
+            if refused {
+                for (charge, outcome) in job.work.charges().iter().zip(outcomes) {
+                    let until = memories.remember(charge.counter, outcome.reading, trip);
+                    self.latest.fetch_max(until, Relaxed);
+                }
+            } else {
+                job.work.counters().for_each(|counter| _ = memories.by_counter.remove(counter));
+            }
+        }
     }
 
     #[cfg(test)]
@@ -98,43 +114,6 @@ impl Memory {
     }
 }
 
-pub(super) struct Lesson<'a> {
-    refusals: &'a Refusals,
-    /// Locked at the first need, and then for the whole reply.
-    memories: Option<RwLockWriteGuard<'a, Memories>>,
-    sent: Micros,
-    received: Micros,
-}
-
-impl Lesson<'_> {
-    /// Remembers a job's counters if it was refused. Anything else outdates what was known of them.
-    pub(super) fn note(&mut self, job: &Job, outcomes: &[Outcome]) {
-        let Self { refusals, sent, received, .. } = *self;
-        let results = || job.work.charges().iter().zip(outcomes);
-        let refused = results().any(|(c, o)| !c.shadow && o.fitting < job.callers.len() as u64);
-        if !refused && received >= refusals.latest.load(Relaxed) {
-            return;
-        }
-        let memories = self.memories.get_or_insert_with(|| refusals.memories.write());
-        if !refused {
-            return job.work.counters().for_each(|c| drop(memories.by_counter.remove(c)));
-        }
-        memories.prune(received);
-        for (charge, &Outcome { reading, .. }) in results() {
-            // The store read its clock no earlier than `sent`, so this never outlasts a refusal.
-            let until = sent + holds_for(&reading).min(REMEMBER_FOR);
-            let earlier = memories.by_counter.remove(&charge.counter);
-            let trips = earlier.filter(|last| sent < last.until).map_or(1, |last| last.trips + 1);
-            if memories.by_counter.len() < MOST_REMEMBERED {
-                memories
-                    .by_counter
-                    .insert(charge.counter, Memory { reading, received, until, trips });
-                refusals.latest.fetch_max(until, Relaxed);
-            }
-        }
-    }
-}
-
 /// How long a reading stays true if nobody touches the counter.
 fn holds_for(reading: &Reading) -> Micros {
     let refused_for = reading.retry_after().filter(|_| !reading.admitted);
@@ -146,10 +125,24 @@ fn holds_for(reading: &Reading) -> Micros {
 }
 
 impl Memories {
-    fn prune(&mut self, now: Micros) {
-        if now.abs_diff(self.pruned) >= REMEMBER_FOR {
-            self.by_counter.retain(|_, memory| (memory.received..memory.until).contains(&now));
-            self.pruned = now;
+    /// Returns until when.
+    fn remember(
+        &mut self,
+        counter: Counter,
+        reading: Reading,
+        Trip { sent, received }: Trip,
+    ) -> Micros {
+        if received.abs_diff(self.pruned) >= REMEMBER_FOR {
+            self.by_counter.retain(|_, memory| (memory.received..memory.until).contains(&received));
+            self.pruned = received;
         }
+        // The store read its clock no earlier than `sent`, so this never outlasts a refusal.
+        let until = sent + holds_for(&reading).min(REMEMBER_FOR);
+        let earlier = self.by_counter.remove(&counter).filter(|earlier| sent < earlier.until);
+        let trips = earlier.map_or(1, |earlier| earlier.trips.saturating_add(1));
+        if self.by_counter.len() < MOST_REMEMBERED {
+            self.by_counter.insert(counter, Memory { reading, received, until, trips });
+        }
+        until
     }
 }

@@ -10,17 +10,20 @@ use std::{
 };
 
 use parking_lot::RwLock;
+use redis::FromRedisValue;
 use tokio::{runtime::Handle, sync::oneshot};
 
 use super::{
     address::{Address, StoreUrl},
+    credit::Credits,
     driver::Driver,
     health::Health,
-    job::{Answer, Work},
+    job::{Answer, Errand, Work},
     layout::{Layout, Tag},
     link::Dialer,
     node::Node,
     refusals::Refusals,
+    regions::Peer,
 };
 use crate::clock::Clock;
 
@@ -33,6 +36,10 @@ pub(super) struct Router {
     pub runtime: Handle,
     pub health: Health,
     pub refusals: Refusals,
+    pub credits: Credits,
+    pub peers: Vec<Arc<Peer>>,
+    /// The size of the fleet.
+    pub instances: AtomicU64,
     /// Script calls that carried decisions or adjustments.
     pub calls: AtomicU64,
     closed: AtomicBool,
@@ -53,6 +60,7 @@ impl Router {
         layout: Layout,
         clock: Clock,
         timeout: Duration,
+        peers: Vec<Arc<Peer>>,
     ) -> Self {
         Self {
             url,
@@ -63,6 +71,9 @@ impl Router {
             runtime: Handle::current(),
             health: Health::default(),
             refusals: Refusals::default(),
+            credits: Credits::default(),
+            peers,
+            instances: AtomicU64::new(1),
             calls: AtomicU64::new(0),
             closed: AtomicBool::new(false),
             routes: RwLock::default(),
@@ -78,6 +89,14 @@ impl Router {
         answer
     }
 
+    /// `None` if it fails.
+    pub(super) async fn run<T: FromRedisValue>(&self, errand: Errand) -> Option<T> {
+        let Ok(Answer::Replied(reply)) = self.submit(Work::Errand(errand)).await else {
+            return None;
+        };
+        redis::from_redis_value(reply).ok()
+    }
+
     pub(super) fn route(self: &Arc<Self>, tag: Tag, address: &Address) {
         if self.address_of(tag).as_ref() != Some(address) {
             let mut routes = self.routes.write();
@@ -85,7 +104,7 @@ impl Router {
         }
     }
 
-    pub(super) fn address_of(&self, tag: Tag) -> Option<Address> {
+    fn address_of(&self, tag: Tag) -> Option<Address> {
         Some(self.routes.read().by_tag[tag.index()].as_ref()?.address.clone())
     }
 
@@ -116,10 +135,13 @@ impl Router {
         unused || self.is_closed()
     }
 
-    /// Whether every slot has a node whose breaker is closed.
+    /// Whether the slot has a node whose breaker is closed.
+    pub(super) fn is_up(&self, tag: Tag) -> bool {
+        self.routes.read().by_tag[tag.index()].as_ref().is_some_and(|node| !node.is_failing())
+    }
+
     pub(super) fn is_healthy(&self) -> bool {
-        let routes = self.routes.read();
-        routes.by_tag.iter().all(|node| node.as_ref().is_some_and(|node| !node.is_failing()))
+        Tag::all().all(|tag| self.is_up(tag))
     }
 
     pub(super) fn nodes(&self) -> Vec<Arc<Node>> {

@@ -25,11 +25,14 @@ pub(super) static DECIDE: LazyLock<Script> = script! {
     window_end = "lua/window_end.lua",
     advance_window = "lua/advance_window.lua",
     adjust = "lua/adjust.lua",
+    first_delivery = "lua/first_delivery.lua",
     load_logs = "lua/logs.lua",
     load_pages = "lua/pages.lua";
     "lua/decide.lua"
 };
 pub(super) static FLEET: LazyLock<Script> = script!(read_clock = "lua/clock.lua"; "lua/fleet.lua");
+pub(super) static OUTBOX: LazyLock<Script> =
+    script!(read_clock = "lua/clock.lua"; "lua/outbox.lua");
 pub(super) static PROBE: LazyLock<Script> = script!(; "lua/probe.lua");
 
 pub(super) struct Script {

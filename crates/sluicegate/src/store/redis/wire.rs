@@ -1,7 +1,8 @@
 //! The arguments and the reply of `decide.lua`.
 //!
 //! KEYS has a page for each charge or adjustment. ARGV is the clock, and three MessagePack arrays:
-//! the batch's distinct [`Terms`], and for each key the number of its terms and its field.
+//! the batch's distinct [`Terms`], and for each key the number of its terms and its field. An
+//! import adds a key and an argument: its record and its number.
 //!
 //! The reply is a run of MessagePack values: the time, then each key's counter, with a job's last
 //! charge first. A counter comes as it is stored, unless some of the job's requests did not fit:
@@ -19,7 +20,7 @@ use sluicegate_core::{
 };
 
 use super::{
-    job::{Job, Outcome},
+    job::{Errand, Job, Outcome, Work},
     layout::Layout,
     script::{DECIDE, clock_argument},
 };
@@ -50,9 +51,17 @@ enum Task {
     Adjust(Change),
 }
 
-pub(super) fn encode(jobs: &[Job], layout: &Layout, clock: &Clock, cached: bool) -> Cmd {
+pub(super) fn encode(jobs: &[Job], layout: &Layout, clock: &Clock) -> Cmd {
+    let cached = !jobs.iter().any(|job| job.detour.uncached);
+    let import = match jobs.first().map(|job| &job.work) {
+        Some(Work::Errand(Errand { script, keys, arguments, .. })) => {
+            return script.call(cached, keys.len()).arg(keys).arg(arguments).take();
+        }
+        Some(Work::Import(import)) => Some(import),
+        _ => None,
+    };
     let keys = jobs.iter().map(|job| job.work.counters().count()).sum();
-    let mut call = DECIDE.call(cached, keys);
+    let mut call = DECIDE.call(cached, keys + usize::from(import.is_some()));
     let mut distinct = IndexSet::<Terms, ahash::RandomState>::default();
     let (mut numbers, mut fields, mut key) = (Packer::list(keys), Packer::list(keys), Vec::new());
     for job in jobs {
@@ -66,7 +75,8 @@ pub(super) fn encode(jobs: &[Job], layout: &Layout, clock: &Clock, cached: bool)
     let mut all_terms = Packer::list(distinct.len());
     distinct.iter().for_each(|terms| terms.pack(&mut all_terms));
     let input = [all_terms, numbers, fields].map(|list| list.0.into_vec()).concat();
-    call.arg(clock_argument(clock)).arg(input);
+    call.arg(import.map(|import| &import.record));
+    call.arg(clock_argument(clock)).arg(input).arg(import.map(|import| import.number));
     call
 }
 
@@ -110,14 +120,18 @@ impl Terms {
                     .map(|whole| [units(whole), (level % u128::from(period)) as i64]);
             }
             Task::Adjust(change) => {
-                let signed = match change {
-                    Change::Add(more) => units(more),
+                let (signed, most_in_use) = match change {
+                    Change::Add(more) => (units(more), MAX_UNITS),
+                    Change::Backdated(more, at) => {
+                        stamp = Some([at as i64, 0]);
+                        (units(more), quota.capacity())
+                    }
                     Change::Refund(less, charged) => {
                         stamp = Some([charged.at as i64, units(charged.held)]);
-                        -units(less)
+                        (-units(less), MAX_UNITS)
                     }
                 };
-                list.numbers([signed, units(2 * MAX_UNITS), 0]);
+                list.numbers([signed, units(2 * most_in_use), 0]);
                 list.flags([false, false]);
             }
         }

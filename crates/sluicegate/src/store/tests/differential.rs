@@ -36,6 +36,7 @@ struct Step {
 enum Action {
     Decide { repeats: usize, patience: Option<f64> },
     Add,
+    Backdate { age: usize },
     Refund { age: usize },
 }
 
@@ -65,6 +66,7 @@ fn step() -> impl Strategy<Value = Step> {
     let action = prop_oneof![
         12 => (1..4usize, patience).prop_map(|(repeats, patience)| Action::Decide { repeats, patience }),
         1 => Just(Action::Add),
+        1 => (0..40usize).prop_map(|age| Action::Backdate { age }),
         2 => (0..40usize).prop_map(|age| Action::Refund { age }),
     ];
     (elapsed, prop::bool::weighted(0.1), cost, action).prop_map(|(elapsed, other, cost, action)| {
@@ -109,6 +111,11 @@ async fn play<S: Store>(
                 }
             }
             Action::Add => rig.adjust(&charges[0], Change::Add(3 * charges[0].demand.cost)).await,
+            Action::Backdate { age } => {
+                if let Some(&(charge, stamp)) = charged.iter().rev().nth(age) {
+                    rig.adjust(&charge, Change::Backdated(5 * charge.demand.cost, stamp.at)).await;
+                }
+            }
             Action::Refund { age } => {
                 if let Some(index) = charged.len().checked_sub(age + 1) {
                     let (charge, stamp) = charged.remove(index);

@@ -52,8 +52,10 @@ impl<S: Store> Rig<S> {
 
     fn charge(&self, rule: &'static str, quota: Quota, key: &str, cost: u64) -> Charge {
         let counter = self.store.counter(Family::new(rule, &quota), key.as_bytes());
-        let (demand, on_failure) = (Demand::new(cost), OnFailure::Deny);
-        Charge { label: rule, counter, quota, demand, shadow: false, on_failure }
+        Charge {
+            on_failure: OnFailure::Deny,
+            ..Charge::new(rule, counter, quota, Demand::new(cost))
+        }
     }
 
     async fn decide(&self, charges: &[Charge]) -> Decision {

@@ -1,21 +1,28 @@
--- Adds units to a counter or, if they are negative, gives them back to the charge that a stamp
--- names. `room` is how many more may be added. Returns the counter.
+-- Adds units to a counter or, if they are negative, gives them back. A stamp names the window,
+-- entry or moment. `room` is how many may be added. Returns the counter.
 local now, terms, room, time, whole, part, entries, logs, key, field = ...
 local kind, period, count, units = unpack(terms, 1, 4)
 local stamp_time, stamp_held = terms[13], terms[14]
 
-if units >= 0 then
-  units = math.min(units, room)
-  if units <= 0 then return time, whole, part, entries end
-  if kind == 'log' then time, entries = logs.push(key, field, entries, time, units) end
-  return time, whole + units, part, entries
-end
+if units >= 0 then units = math.max(math.min(units, room), 0) end
 
-if kind == 'log' then
+if stamp_time and (kind == 'fixed' or kind == 'sliding') then
+  local MOST = 1999999999999998
+  if stamp_time == time then
+    whole = math.min(math.max(whole + units, 0), MOST)
+  elseif stamp_time == time - period and kind == 'sliding' then
+    part = math.min(math.max(part + units, 0), MOST)
+  end
+elseif units >= 0 then
+  if kind == 'log' and units > 0 then
+    time, entries = logs.push(key, field, entries, time, units)
+  end
+  whole = whole + units
+elseif kind == 'log' then
   if stamp_time + period > now then
     return logs.refund(key, field, entries, time, whole, part, -units, stamp_time)
   end
-elseif kind == 'bucket' then
+else
   -- What has drained since the charge was refunded by time.
   local drained_whole, drained_part = mul_div(math.max(time - stamp_time, 0), count, period)
   local left = stamp_held - drained_whole
@@ -26,9 +33,5 @@ elseif kind == 'bucket' then
     whole, part = whole - left + math.floor(part / period), part % period
   end
   if whole < 0 then whole, part = 0, 0 end
-elseif stamp_time == time then
-  whole = math.max(whole + units, 0)
-elseif stamp_time == time - period then
-  part = math.max(part + units, 0)
 end
 return time, whole, part, entries

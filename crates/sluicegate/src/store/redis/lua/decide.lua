@@ -111,5 +111,9 @@ local function step(index, passing)
 end
 
 local index, last = 1, #KEYS
+if ARGV[3] then
+  if not first_delivery(KEYS[last], ARGV[3]) then return '' end
+  last = last - 1
+end
 while index <= last do index = step(index, 2^52) end
 return table.concat(reply)
