@@ -32,6 +32,12 @@ pub enum Problem {
     /// The body is larger than the rules' `max_body`.
     #[error("cannot be read: the body is too large")]
     BodyTooLarge,
+    /// The body did not arrive within 30 seconds.
+    #[error("cannot be read: the body came too slowly")]
+    BodyTooSlow,
+    /// The memory for bodies is taken up by other requests.
+    #[error("cannot be read: too many large bodies are being read")]
+    TooManyBodies,
     /// The body is compressed, or in UTF-16 or another encoding that is not based on ASCII.
     #[error("cannot be read: the body must be uncompressed UTF-8")]
     BodyEncoded,

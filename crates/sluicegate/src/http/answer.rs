@@ -97,6 +97,8 @@ impl<'a> Audience<'a> {
     pub(super) fn reject(&self, error: &AttributeError) -> Answer {
         let status = match error.problem() {
             Problem::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Problem::BodyTooSlow => StatusCode::REQUEST_TIMEOUT,
+            Problem::TooManyBodies => StatusCode::SERVICE_UNAVAILABLE,
             Problem::BodyEncoded => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             _ => StatusCode::BAD_REQUEST,
         };

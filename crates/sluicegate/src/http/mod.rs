@@ -25,6 +25,7 @@ mod future;
 mod headers;
 mod layer;
 mod pace;
+mod reading;
 mod screening;
 mod view;
 

@@ -23,14 +23,13 @@ use super::{
     answer::{Answer, Audience},
     body::Read,
     headers::Figures,
+    reading::Reading,
     view::{Content, RequestView, peer_in},
 };
-use crate::{Ask, Attributes, Checking, Decision, Limiter, Reservation, Store, rules::Hold};
+use crate::{
+    Ask, Attributes, Checking, Decision, Limiter, Problem, Reservation, Store, rules::Hold,
+};
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-/// The memory for all bodies being read. Small ones do not count, so large ones cannot starve them.
-const BODY_MEMORY: usize = 256 << 20;
-const SMALL_BODY: usize = 16 << 10;
 const NO_PEER: &str = "the rate limiter cannot learn the client's address: see `RateLimitLayer`";
 
 pub(super) struct Shared<S> {
@@ -53,6 +52,8 @@ pub(super) struct Visitor<B> {
     head: Parts,
     peer: Option<IpAddr>,
     read: Option<Box<Read>>,
+    /// Why only a part of the body was read.
+    cut_short: Option<Problem>,
     body: B,
 }
 
@@ -63,7 +64,7 @@ pub(super) enum Next<S: Store> {
 }
 
 pub(super) enum Stage<S: Store> {
-    Reading { most: usize, timeout: Option<Pin<Box<Sleep>>>, memory: Claim },
+    Reading(Reading),
     Deciding(Checking<S>),
     Holding { until: Pin<Box<Sleep>>, admission: Admission, _seat: Claim },
 }
@@ -84,7 +85,13 @@ pub(super) struct Claim {
 impl<B: Body<Data = Bytes> + Unpin> Visitor<B> {
     pub(super) fn new(request: Request<B>, peer: Option<IpAddr>) -> Self {
         let (head, body) = request.into_parts();
-        Self { peer: peer.or_else(|| peer_in(&head.extensions)), head, read: None, body }
+        Self {
+            peer: peer.or_else(|| peer_in(&head.extensions)),
+            head,
+            read: None,
+            cut_short: None,
+            body,
+        }
     }
 
     pub(super) fn into_request(self) -> Request<RequestBody<B>> {
@@ -98,8 +105,7 @@ impl<B: Body<Data = Bytes> + Unpin> Visitor<B> {
             return self.fail(settings, StatusCode::INTERNAL_SERVER_ERROR, NO_PEER);
         }
         let body = match self.read.as_deref() {
-            Some(Read { data, ended: true, .. }) => Content::Whole(data),
-            Some(_) => Content::TooLarge,
+            Some(read) => self.cut_short.map_or(Content::Whole(&read.data), Content::Unreadable),
             None if settings.is_forward_auth || self.body.is_end_stream() => Content::Absent,
             None => Content::Unread,
         };
@@ -118,8 +124,8 @@ impl<B: Body<Data = Bytes> + Unpin> Visitor<B> {
         let hold = if settings.is_forward_auth { Hold::Nothing } else { Hold::ForResponse };
         match limiter.start_if(&view, ask, hold, || !view.wants_body.get()) {
             None => {
-                let (most, memory) = (limiter.max_body(), Claim::on(&settings.body_bytes, 0));
-                Next::Wait(Stage::Reading { most, timeout: None, memory })
+                let memory = Claim::on(&settings.body_bytes, 0);
+                Next::Wait(Stage::Reading(Reading::new(limiter.max_body(), memory)))
             }
             Some(Err(error)) => Next::Answer(self.audience(settings).reject(&error)),
             Some(Ok(mut checking)) => match checking.now() {
@@ -136,23 +142,17 @@ impl<B: Body<Data = Bytes> + Unpin> Visitor<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Next<S>> {
         Poll::Ready(match stage {
-            Stage::Reading { most, timeout, memory } => match self.poll_body(*most, memory, cx) {
-                Poll::Ready(Ok(())) => self.check(shared),
-                Poll::Ready(Err((status, why))) => self.fail(&shared.settings, status, why),
-                Poll::Pending => {
-                    ready!(
-                        timeout
-                            .get_or_insert_with(|| Box::pin(sleep(BODY_TIMEOUT)))
-                            .as_mut()
-                            .poll(cx)
-                    );
-                    self.fail(
-                        &shared.settings,
-                        StatusCode::REQUEST_TIMEOUT,
-                        "the body came too slowly",
-                    )
+            Stage::Reading(reading) => {
+                match ready!(reading.poll(&mut self.body, self.read.get_or_insert_default(), cx)) {
+                    Ok(cut_short) => {
+                        self.cut_short = cut_short;
+                        self.check(shared)
+                    }
+                    Err(_) => {
+                        self.fail(&shared.settings, StatusCode::BAD_REQUEST, "the body broke off")
+                    }
                 }
-            },
+            }
             Stage::Deciding(checking) => {
                 let decision = ready!(Pin::new(&mut *checking).poll(cx));
                 self.judge(&shared.settings, &decision, checking.take_reservation())
@@ -162,39 +162,6 @@ impl<B: Body<Data = Bytes> + Unpin> Visitor<B> {
                 Next::Admit(std::mem::take(admission))
             }
         })
-    }
-
-    /// Reads until the body ends or is known to be longer than `most`.
-    fn poll_body(
-        &mut self,
-        most: usize,
-        memory: &mut Claim,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<(), (StatusCode, &'static str)>> {
-        let read = self.read.get_or_insert_default();
-        while !read.ended
-            && self.body.size_hint().lower().saturating_add(read.data.len() as u64) <= most as u64
-        {
-            match ready!(Pin::new(&mut self.body).poll_frame(cx))
-                .map(|frame| frame.map(|f| f.into_data()))
-            {
-                Some(Ok(Ok(data))) => read.data.extend_from_slice(&data),
-                Some(Ok(Err(frame))) => {
-                    (read.trailers, read.ended) = (frame.into_trailers().ok(), true)
-                }
-                Some(Err(_)) => {
-                    return Poll::Ready(Err((StatusCode::BAD_REQUEST, "the body broke off")));
-                }
-                None => read.ended = true,
-            }
-            if read.data.len() > SMALL_BODY
-                && memory.raise_to(read.data.len()) > BODY_MEMORY.max(2 * most)
-            {
-                let busy = "too many large bodies are being read";
-                return Poll::Ready(Err((StatusCode::SERVICE_UNAVAILABLE, busy)));
-            }
-        }
-        Poll::Ready(Ok(()))
     }
 
     fn judge<S: Store>(
@@ -244,7 +211,7 @@ impl Claim {
     }
 
     /// Returns the new total.
-    fn raise_to(&mut self, amount: usize) -> usize {
+    pub(super) fn raise_to(&mut self, amount: usize) -> usize {
         let more = amount - std::mem::replace(&mut self.amount, amount);
         self.total.fetch_add(more, Relaxed) + more
     }

@@ -27,7 +27,7 @@ pub(super) enum Content<'a> {
     Absent,
     Unread,
     Whole(&'a [u8]),
-    TooLarge,
+    Unreadable(Problem),
 }
 
 pub(super) struct ResponseView<'a>(pub(super) &'a HeaderMap);
@@ -53,7 +53,7 @@ impl AttributeSource for RequestView<'_> {
             Kind::Body => match self.body {
                 Content::Absent => {}
                 Content::Unread => self.wants_body.set(true),
-                Content::TooLarge => values.fail(Problem::BodyTooLarge),
+                Content::Unreadable(problem) => values.fail(problem),
                 Content::Whole(body) => {
                     if let Err(problem) = fields::read(body, headers, name.field(), values) {
                         values.fail(problem);

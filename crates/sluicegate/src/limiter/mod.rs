@@ -1,5 +1,6 @@
 //! Rules and a store, put together.
 
+mod batch;
 mod checking;
 #[cfg(feature = "tokio")]
 mod descriptors;
@@ -15,6 +16,7 @@ use std::{sync::Arc, time::Duration};
 use arc_swap::ArcSwap;
 use sluicegate_core::Demand;
 
+pub use batch::BatchError;
 pub use checking::{Checking, Reserving};
 #[cfg(feature = "tokio")]
 pub use descriptors::{Descriptor, DescriptorStatus, Hits, Ruling};
@@ -30,9 +32,6 @@ use crate::{
     store::sealed::Backend,
     wait,
 };
-
-/// Checks whose cache misses are in flight at once in a batch.
-const LOOKAHEAD: usize = 16;
 
 /// Decides requests by [`Rules`]. Share one among threads, by reference or in an `Arc`.
 ///
@@ -58,17 +57,6 @@ pub struct Limiter<S = MemoryStore> {
 /// What a request asks for: a cost, and how long it can be delayed. A number is a cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ask(Demand);
-
-/// A batch with a request that cannot be judged. Nothing in the batch was charged.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("check {index} of the batch: {error}")]
-#[non_exhaustive]
-pub struct BatchError {
-    /// The request's position, from 0.
-    pub index: usize,
-    /// What is wrong with it.
-    pub error: AttributeError,
-}
 
 impl Ask {
     /// `cost` multiplies each rule's own. A cost of 0 reads without charging.
@@ -114,15 +102,6 @@ impl Limiter {
     /// Reads where a request stands without charging. It is refused only if nothing remains.
     pub fn peek(&self, request: impl AttributeSource) -> Result<Decision, AttributeError> {
         self.check_cost(request, 0)
-    }
-
-    /// Checks each request with its cost, in order and independently. With millions of keys this is
-    /// faster than checking them one by one.
-    pub fn check_batch<A: AttributeSource>(
-        &self,
-        checks: impl IntoIterator<Item = (A, u64)>,
-    ) -> Result<Vec<Decision>, BatchError> {
-        self.batch(checks.into_iter().map(unreserved), |mut checking| checking.give_up())
     }
 
     /// Blocks until the request is charged and any delay has passed. If that cannot happen within
@@ -196,61 +175,6 @@ impl<S: Store> Limiter<S> {
         self.start(&request, ask.into(), Hold::Nothing)
     }
 
-    /// As [`check_async`](Self::check_async), for a request whose real cost is known only
-    /// afterwards. Ask for an estimate, and [`settle`](Self::settle) the reservation.
-    ///
-    /// ```
-    /// use sluicegate::{Limiter, Outcome, Rules};
-    ///
-    /// # tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
-    /// let limiter = Limiter::new(Rules::parse(
-    ///     "rules: [{ name: tokens, key: user, limit: 1000/day, cost: tokens }]",
-    /// )?);
-    /// let (decision, reservation) = limiter.reserve([("user", 7), ("tokens", 500)], 1)?.await;
-    /// assert_eq!(decision.remaining(), Some(500));
-    ///
-    /// limiter.settle(reservation, Outcome::new().attributes([("tokens", 120)]))?.await;
-    /// assert_eq!(limiter.peek([("user", 7)])?.remaining(), Some(880));
-    /// # Ok::<(), Box<dyn std::error::Error>>(()) })?;
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn reserve(
-        &self,
-        request: impl AttributeSource,
-        ask: impl Into<Ask>,
-    ) -> Result<Reserving<S>, AttributeError> {
-        self.start(&request, ask.into(), Hold::Everything).map(Reserving)
-    }
-
-    /// Gives back what was reserved and not used, or takes what was used beyond it, into debt if
-    /// need be. After an error the charge stands.
-    pub fn settle(
-        &self,
-        reservation: Reservation,
-        outcome: Outcome<impl AttributeSource>,
-    ) -> Result<Settling<S>, AttributeError> {
-        let adjustments =
-            reservation.adjustments(&self.edition.load().rules, &outcome, self.store.clock())?;
-        Ok(Settling::start(&*self.store, adjustments))
-    }
-
-    /// As [`check_batch`](Limiter::check_batch), on any store.
-    pub fn check_batch_async<A: AttributeSource>(
-        &self,
-        checks: impl IntoIterator<Item = (A, impl Into<Ask>)>,
-    ) -> Result<Vec<Checking<S>>, BatchError> {
-        self.batch(checks.into_iter().map(unreserved), |checking| checking)
-    }
-
-    /// As [`check_batch_async`](Self::check_batch_async), where each check also says whether to
-    /// [`reserve`](Self::reserve). One that does not yields an empty reservation.
-    pub fn reserve_batch<A: AttributeSource>(
-        &self,
-        checks: impl IntoIterator<Item = (A, impl Into<Ask>, bool)>,
-    ) -> Result<Vec<Reserving<S>>, BatchError> {
-        self.batch(checks.into_iter(), Reserving)
-    }
-
     /// As [`wait`](Limiter::wait), on any store and a Tokio runtime.
     #[cfg(feature = "tokio")]
     pub async fn wait_async(
@@ -300,32 +224,4 @@ impl<S: Store> Limiter<S> {
     pub(crate) fn max_body(&self) -> usize {
         self.edition.load().rules.max_body()
     }
-
-    /// Plans every check before it starts any, so that a bad one leaves the whole batch uncharged.
-    fn batch<A: AttributeSource, T>(
-        &self,
-        checks: impl Iterator<Item = (A, impl Into<Ask>, bool)>,
-        finish: impl Fn(Checking<S>) -> T,
-    ) -> Result<Vec<T>, BatchError> {
-        let edition = self.edition.load();
-        let mut plans = Vec::with_capacity(checks.size_hint().0);
-        for (index, (request, ask, reserve)) in checks.enumerate() {
-            let hold = if reserve { Hold::Everything } else { Hold::Nothing };
-            plans.push(Plan::default());
-            let made =
-                plans[index].make(&edition.rules, &request, ask.into().0, hold, &*self.store);
-            made.map_err(|error| BatchError { index, error })?;
-        }
-        let mut started = Vec::with_capacity(plans.len());
-        for plans in plans.chunks_mut(LOOKAHEAD) {
-            let charges = plans.iter().flat_map(|plan| &plan.charges);
-            charges.for_each(|charge| self.store.prefetch(&charge.counter));
-            started.extend(plans.iter_mut().map(|plan| finish(Checking::start(&edition, plan))));
-        }
-        Ok(started)
-    }
-}
-
-fn unreserved<A, C>((request, ask): (A, C)) -> (A, C, bool) {
-    (request, ask, false)
 }

@@ -8,10 +8,11 @@ use std::{
 
 use sluicegate_core::{Quota, Stamp};
 
+use super::{Ask, Limiter, Reserving};
 use crate::{
     AttributeError, AttributeSource, Rules, Store,
     clock::Clock,
-    rules::{Line, Usage},
+    rules::{Hold, Line, Usage},
     store::{Adjustment, Change, Counter, Finding, Verdict},
 };
 
@@ -43,6 +44,46 @@ pub struct Outcome<A = [(&'static str, &'static str); 0]> {
 
 /// Corrections on their way to the store. They take effect whether or not this is awaited.
 pub struct Settling<S: Store>(Vec<S::Adjusting>);
+
+impl<S: Store> Limiter<S> {
+    /// As [`check_async`](Self::check_async), for a request whose real cost is known only
+    /// afterwards. Ask for an estimate, and [`settle`](Self::settle) the reservation.
+    ///
+    /// ```
+    /// use sluicegate::{Limiter, Outcome, Rules};
+    ///
+    /// # tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
+    /// let limiter = Limiter::new(Rules::parse(
+    ///     "rules: [{ name: tokens, key: user, limit: 1000/day, cost: tokens }]",
+    /// )?);
+    /// let (decision, reservation) = limiter.reserve([("user", 7), ("tokens", 500)], 1)?.await;
+    /// assert_eq!(decision.remaining(), Some(500));
+    ///
+    /// limiter.settle(reservation, Outcome::new().attributes([("tokens", 120)]))?.await;
+    /// assert_eq!(limiter.peek([("user", 7)])?.remaining(), Some(880));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn reserve(
+        &self,
+        request: impl AttributeSource,
+        ask: impl Into<Ask>,
+    ) -> Result<Reserving<S>, AttributeError> {
+        self.start(&request, ask.into(), Hold::Everything).map(Reserving)
+    }
+
+    /// Gives back what was reserved and not used, or takes what was used beyond it, into debt if
+    /// need be. After an error the charge stands.
+    pub fn settle(
+        &self,
+        reservation: Reservation,
+        outcome: Outcome<impl AttributeSource>,
+    ) -> Result<Settling<S>, AttributeError> {
+        let adjustments =
+            reservation.adjustments(&self.edition.load().rules, &outcome, self.store.clock())?;
+        Ok(Settling::start(&*self.store, adjustments))
+    }
+}
 
 impl Outcome {
     /// An outcome that changes nothing.

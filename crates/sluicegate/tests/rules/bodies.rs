@@ -6,7 +6,7 @@ use http::HeaderMap;
 use http_body::Frame;
 use http_body_util::StreamBody;
 
-use crate::support::{App, call, in_memory, json, post, rule, rules};
+use crate::support::{App, call, in_memory, json, post, rule, rules, seconds};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -122,5 +122,9 @@ async fn only_the_routes_of_a_body_rule_wait_for_a_body() {
     };
     assert_eq!(app.send_request(stalled("/closed")).await.status(), 429);
     assert_eq!(app.send_request(stalled("/login")).await.status(), 408);
+    let late =
+        stream::once(tokio::time::sleep(seconds(40))).flat_map(|()| stream::iter(frames(&["a"])));
+    let request = json("/login", "").0.map(|_| StreamBody::new(Box::pin(late)));
+    assert_eq!(login(", mode: shadow").send_request(request).await.body(), "a");
     assert_eq!(app.status(json("/login/other", vec![b'{'; 2 << 20])).await, 200);
 }

@@ -1,0 +1,79 @@
+//! Many checks at once.
+
+use super::{Ask, Checking, Limiter, Reserving};
+use crate::{
+    AttributeError, AttributeSource, Decision, Store,
+    rules::{Hold, Plan},
+};
+
+/// Checks whose cache misses are in flight at once in a batch.
+const LOOKAHEAD: usize = 16;
+
+/// A batch with a request that cannot be judged. Nothing in the batch was charged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("check {index} of the batch: {error}")]
+#[non_exhaustive]
+pub struct BatchError {
+    /// The request's position, from 0.
+    pub index: usize,
+    /// What is wrong with it.
+    pub error: AttributeError,
+}
+
+impl Limiter {
+    /// Checks each request with its cost, in order and independently. With millions of keys this is
+    /// faster than checking them one by one.
+    pub fn check_batch<A: AttributeSource>(
+        &self,
+        checks: impl IntoIterator<Item = (A, u64)>,
+    ) -> Result<Vec<Decision>, BatchError> {
+        self.batch(checks.into_iter().map(unreserved), |mut checking| checking.give_up())
+    }
+}
+
+impl<S: Store> Limiter<S> {
+    /// As [`check_batch`](Limiter::check_batch), on any store.
+    pub fn check_batch_async<A: AttributeSource>(
+        &self,
+        checks: impl IntoIterator<Item = (A, impl Into<Ask>)>,
+    ) -> Result<Vec<Checking<S>>, BatchError> {
+        self.batch(checks.into_iter().map(unreserved), |checking| checking)
+    }
+
+    /// As [`check_batch_async`](Self::check_batch_async), where each check also says whether to
+    /// [`reserve`](Self::reserve). One that does not yields an empty reservation.
+    pub fn reserve_batch<A: AttributeSource>(
+        &self,
+        checks: impl IntoIterator<Item = (A, impl Into<Ask>, bool)>,
+    ) -> Result<Vec<Reserving<S>>, BatchError> {
+        self.batch(checks.into_iter(), Reserving)
+    }
+
+    /// Plans every check before it starts any, so that a bad one leaves the whole batch uncharged.
+    fn batch<A: AttributeSource, T>(
+        &self,
+        checks: impl Iterator<Item = (A, impl Into<Ask>, bool)>,
+        finish: impl Fn(Checking<S>) -> T,
+    ) -> Result<Vec<T>, BatchError> {
+        let edition = self.edition.load();
+        let mut plans = Vec::with_capacity(checks.size_hint().0);
+        for (index, (request, ask, reserve)) in checks.enumerate() {
+            let hold = if reserve { Hold::Everything } else { Hold::Nothing };
+            plans.push(Plan::default());
+            let made =
+                plans[index].make(&edition.rules, &request, ask.into().0, hold, &*self.store);
+            made.map_err(|error| BatchError { index, error })?;
+        }
+        let mut started = Vec::with_capacity(plans.len());
+        for plans in plans.chunks_mut(LOOKAHEAD) {
+            let charges = plans.iter().flat_map(|plan| &plan.charges);
+            charges.for_each(|charge| self.store.prefetch(&charge.counter));
+            started.extend(plans.iter_mut().map(|plan| finish(Checking::start(&edition, plan))));
+        }
+        Ok(started)
+    }
+}
+
+fn unreserved<A, C>((request, ask): (A, C)) -> (A, C, bool) {
+    (request, ask, false)
+}
