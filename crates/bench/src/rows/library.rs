@@ -75,7 +75,11 @@ fn compare(keys: u64, checks: u64, target: Target) {
 }
 
 /// The time that a call takes while a thread on each of `cores` makes so many.
-fn nanos_each(cores: &[Core], calls: u64, call: impl Fn(&mut fastrand::Rng) -> bool + Sync) -> f64 {
+pub(super) fn nanos_each(
+    cores: &[Core],
+    calls: u64,
+    call: impl Fn(&mut fastrand::Rng) -> bool + Sync,
+) -> f64 {
     let start = Instant::now();
     thread::scope(|scope| {
         for &core in cores {

@@ -5,11 +5,14 @@ pub(crate) mod footprint;
 mod gateway;
 mod library;
 mod redis;
+mod rules;
 mod service;
 
 pub(crate) const GROUPS: &[(&str, fn())] = &[
     ("library", library::few_keys),
     ("library-large", library::many_keys),
+    ("rules", rules::matching),
+    ("rules-attributes", rules::attributes),
     ("memory", footprint::in_process),
     ("service", service::in_memory),
     ("service-redis", service::on_redis),
