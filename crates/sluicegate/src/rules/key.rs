@@ -72,7 +72,7 @@ pub(crate) fn write(
             text => {
                 let is_head = attribute == AttributeId::METHOD && text == b"HEAD";
                 let text = if is_head { b"GET" } else { text };
-                out.extend_from_slice(&(text.len() as u32).to_be_bytes());
+                out.extend((text.len() as u32).to_be_bytes());
                 out.extend_from_slice(text);
             }
         }

@@ -20,6 +20,11 @@ impl Glob {
     pub(crate) fn matches(&self, text: &[u8]) -> bool {
         match self {
             Self::Literal(literal) => **literal == *text,
+            Self::Wild { prefix, middle, suffix }
+                if prefix.len() + middle.len() + suffix.len() == 0 =>
+            {
+                true
+            }
             Self::Wild { prefix, middle, suffix } => {
                 let inner = text.strip_prefix(&**prefix).and_then(|t| t.strip_suffix(&**suffix));
                 // The leftmost place for each part leaves the most room for the rest.

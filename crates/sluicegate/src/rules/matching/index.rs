@@ -12,7 +12,7 @@ use std::{
 use ahash::AHashMap;
 use smallvec::SmallVec;
 
-use super::{Condition, Test, address_in, network_of};
+use super::{Condition, Test, Text, address_in, network_of};
 use crate::rules::{
     catalog::{AttributeId, Catalog, Expense},
     facts::Facts,
@@ -27,8 +27,8 @@ pub(crate) type Candidates = SmallVec<[u32; 16]>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
-    here: Vec<u32>,
-    branches: Vec<(Probe, AHashMap<Box<[u8]>, Index>)>,
+    here: SmallVec<[u32; 4]>,
+    branches: Vec<(Probe, AHashMap<Text, Index>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,7 +103,7 @@ impl Index {
         let mut index = Self::default();
         let alone = entries.iter().all(|entry| entry.condition == entries[0].condition);
         let ranks = if alone || level == MOST_LEVELS { BTreeMap::new() } else { rank(&entries) };
-        let mut groups = BTreeMap::<Probe, AHashMap<Box<[u8]>, Vec<Entry>>>::new();
+        let mut groups = BTreeMap::<Probe, AHashMap<Text, Vec<Entry>>>::new();
         for mut entry in entries {
             let best =
                 entry.needs.keys().filter_map(|probe| Some((ranks.get(probe)?, *probe))).min();

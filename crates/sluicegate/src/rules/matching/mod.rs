@@ -14,6 +14,9 @@ pub(crate) use pattern::{Pattern, PatternSet, address_in, network_of};
 use super::{catalog::AttributeId, facts::Facts};
 use crate::attributes::AttributeError;
 
+/// Short text lies inline, so that one rule among thousands costs few cache misses.
+type Text = smallvec::SmallVec<[u8; 24]>;
+
 /// Holds if all the tests of any one alternative do.
 #[derive(Debug)]
 pub(crate) struct Condition {

@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use percent_encoding::percent_decode;
 
-use super::{glob::Glob, index::Part};
+use super::{Text, glob::Glob, index::Part};
 use crate::attributes::{Bytes, path};
 
 /// A path with `*` for one segment or part of one, `**` for any number, and `{name}`.
@@ -10,6 +10,8 @@ use crate::attributes::{Bytes, path};
 pub(crate) struct PathPattern {
     text: Box<str>,
     resolved: Box<[Segment]>,
+    /// The literal segments that it starts with, joined, and how many they are.
+    head: (Text, usize),
     as_sent: Box<[Segment]>,
 }
 
@@ -41,7 +43,13 @@ impl PathPattern {
                 })?);
             }
         }
-        Ok(Self { text: text.into(), resolved: resolved.into(), as_sent: as_sent.into() })
+        let mut head = (Text::new(), 0);
+        while let Some(Segment::One { glob: Glob::Literal(literal), .. }) = resolved.get(head.1) {
+            head.0.push(b'/');
+            head.0.extend_from_slice(literal);
+            head.1 += 1;
+        }
+        Ok(Self { text: text.into(), head, resolved: resolved.into(), as_sent: as_sent.into() })
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -50,7 +58,10 @@ impl PathPattern {
 
     #[inline]
     pub(crate) fn matches(&self, path: &[u8]) -> bool {
-        walk(&self.resolved, path, |_, _| {})
+        match path.strip_prefix(&self.head.0[..]) {
+            Some(rest @ ([] | [b'/', ..])) => walk(&self.resolved[self.head.1..], rest, |_, _| {}),
+            _ => false,
+        }
     }
 
     pub(crate) fn matches_as_sent(&self, path: &[u8]) -> bool {

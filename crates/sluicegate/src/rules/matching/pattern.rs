@@ -1,8 +1,9 @@
 use std::{net::IpAddr, ops::RangeInclusive};
 
 use ipnet::IpNet;
+use smallvec::SmallVec;
 
-use super::{PathPattern, glob::Glob, index::Part};
+use super::{PathPattern, Text, glob::Glob, index::Part};
 use crate::attributes::{Form, SpanKind};
 
 /// One value in a `match` or an `unless`.
@@ -18,7 +19,7 @@ pub(crate) enum Pattern {
 #[derive(Debug, Default)]
 pub(crate) struct PatternSet {
     /// Sorted.
-    literals: Vec<Box<[u8]>>,
+    literals: SmallVec<[Text; 2]>,
     /// Sorted, and none inside another.
     networks: Vec<(u128, u8)>,
     globs: Vec<Glob>,
@@ -89,7 +90,7 @@ impl PatternSet {
         let mut set = Self::default();
         for pattern in patterns {
             match pattern {
-                Pattern::Text(Glob::Literal(text)) => set.literals.push(text),
+                Pattern::Text(Glob::Literal(text)) => set.literals.push(Text::from_slice(&text)),
                 Pattern::Text(glob) => set.globs.push(glob),
                 Pattern::Network(first, bits) => set.networks.push((first, bits)),
                 Pattern::Path(path) => set.paths.push(path),
@@ -107,6 +108,7 @@ impl PatternSet {
     pub(crate) fn matches(&self, value: &[u8], kind: SpanKind) -> bool {
         let listed = match kind {
             SpanKind::Address => self.has_address(address_in(value)),
+            _ if self.literals.len() <= 4 => self.literals.iter().any(|text| **text == *value),
             _ => self.literals.binary_search_by(|literal| (**literal).cmp(value)).is_ok(),
         };
         listed
@@ -123,7 +125,7 @@ impl PatternSet {
     }
 
     pub(super) fn to_vec(&self) -> Vec<Pattern> {
-        let literals = self.literals.iter().cloned().map(Glob::Literal);
+        let literals = self.literals.iter().map(|text| Glob::Literal(text[..].into()));
         let texts = literals.chain(self.globs.iter().cloned()).map(Pattern::Text);
         let networks = self.networks.iter().map(|&(first, bits)| Pattern::Network(first, bits));
         texts.chain(networks).chain(self.paths.iter().cloned().map(Pattern::Path)).collect()
