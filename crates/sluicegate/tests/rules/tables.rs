@@ -34,7 +34,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         b"key,tier\n007,pro\nb,free\n",
         b"\xef\xbb\xbf\"Key\",\" Tier \"\r\n\"007\",\"pro\"\r\n\r\n,\r\n",
         b"sep=;\nkey;note;tier\n007;\"a;\nb, c\";pro\n",
-        b"key\ttier\r007\tpro",
+        b"key\ttier\r007\tPRO",
         b"Plans, as of January,,\n,,\n,key,tier\n0, 007\xc2\xa0, pro \nTotal: 1\n",
         b"key,name,tier,,\n007,Andr\xe9 5\" disk,pro,,\nb,B,\n",
         b"key,tier\n=\"007\",pro\n007,pro\n",
@@ -120,9 +120,9 @@ fn a_large_table_finds_every_row_and_is_a_part_of_the_version() {
     let remaining = |n| limiter.peek([("user", format!("k{n}"))]).unwrap().remaining();
     assert!((0..30_000).all(|n| remaining(n) == Some([600, 60][n % 2])));
 
-    let other = plans("user", "key,tier\nk0,Pro\n").unwrap();
+    let other = plans("user", "key,tier\nk0,prof\n").unwrap();
     assert_ne!(limiter.rules().version(), other.version());
-    assert!(other.warnings()[0].to_string().contains("`Pro`"));
+    assert!(other.warnings()[0].to_string().contains("`prof`"));
 }
 
 #[tokio::test]

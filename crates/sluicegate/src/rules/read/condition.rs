@@ -1,6 +1,6 @@
 //! Attribute names, `match` and `unless`.
 
-use super::{Reader, yaml::Node};
+use super::{Reader, table::fold, yaml::Node};
 use crate::{
     attributes::{Kind, Name},
     rules::{
@@ -70,7 +70,9 @@ impl Reader<'_> {
         }
         let attribute = &self.catalog[attribute];
         if let Some(Derivation { table: Some(table), default, .. }) = attribute.derivation()
-            && !(text.contains('*') || table.yields(text) || default.as_deref() == Some(text))
+            && !(text.contains('*')
+                || table.yields(&fold(text))
+                || default.as_deref().map(fold) == Some(fold(text)))
         {
             let results: Vec<_> = table.results().take(12).collect();
             let unknown = node.at.remark(format_args!(

@@ -62,7 +62,10 @@ impl Reader<'_> {
             }
         }
         let table = fields.read("table", |node| self.table(node, &name, &forms))?;
-        if table.is_some() || forms.is_empty() {
+        if table.is_some() {
+            // People type `Pro` in one row and `pro` in the next.
+            forms = vec![Form::Folded];
+        } else if forms.is_empty() {
             forms = vec![Form::Exact];
         }
         let form = if let [only] = &forms[..] { only.clone() } else { Form::Exact };
@@ -110,7 +113,7 @@ impl Reader<'_> {
                 .help("define it under `attributes:`, with a table of limits such as 600/min"));
         };
         let limit = |text: &str| match terms::limit(text, rule, algorithm) {
-            Ok(limit) => Ok((text.as_bytes().into(), limit)),
+            Ok(limit) => Ok((table::fold(text).as_bytes().into(), limit)),
             Err(error) => Err(node.at.remark(format_args!("in the table of `{name}`: {error}"))),
         };
         let limits =

@@ -1,5 +1,7 @@
 //! A table from CSV, as spreadsheets save it. Messages name lines and never keys, which are secret.
 
+use std::borrow::Cow;
+
 use csv::{ByteRecord, Reader, ReaderBuilder, Trim};
 
 use crate::{
@@ -49,6 +51,14 @@ pub(super) fn parse(csv: &[u8], column: &str, forms: &[Form]) -> Result<Table, S
         added.map_err(|why| format!("line {}: {why}", line_at(csv, start)))?;
     }
     Ok(table)
+}
+
+/// A result in its one spelling.
+pub(super) fn fold(result: &str) -> Cow<'_, str> {
+    if result.bytes().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase()) {
+        return result.into();
+    }
+    String::from_utf8_lossy(&Form::Folded.spell(result).unwrap_or_default()).into_owned().into()
 }
 
 fn reader(csv: &[u8], delimiter: u8) -> Reader<&[u8]> {
@@ -131,6 +141,7 @@ impl Layout {
                 "a spreadsheet has rounded the first cell: format its column as text".into()
             );
         }
+        let result = &*fold(result);
         let mut insert = |key: RowKey<'_>| {
             let conflict = |other| {
                 format!("an earlier row gives `{other}` for the same value, and this `{result}`")
