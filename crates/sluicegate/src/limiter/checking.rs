@@ -105,11 +105,9 @@ impl<S: Store> Future for Checking<S> {
 
 impl<S: Store> Reserving<S> {
     /// The outcome, if it needs no waiting for. With the memory store it never does.
-    pub fn now(mut self) -> Result<(Decision, Reservation), Self> {
-        match self.0.now() {
-            Some(decision) => Ok((decision, self.0.take_reservation())),
-            None => Err(self),
-        }
+    /// The reservation is handed over only once.
+    pub fn now(&mut self) -> Option<(Decision, Reservation)> {
+        Some((self.0.now()?, self.0.take_reservation()))
     }
 }
 
