@@ -60,7 +60,7 @@ pub use limiter::{
     Settling,
 };
 #[cfg(feature = "tokio")]
-pub use limiter::{Descriptor, DescriptorStatus, Hits, Ruling};
+pub use limiter::{CheckingDescriptors, Descriptor, DescriptorStatus, Hits, Ruling};
 #[cfg(feature = "tokio")]
 pub use rules::EnvoyConfig;
 pub use rules::{Explanation, Rules, RulesError, Warning};

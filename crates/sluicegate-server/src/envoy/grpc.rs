@@ -1,9 +1,17 @@
 //! As much of gRPC as a service of small, single-message calls needs, directly on h2.
 
-use std::{future::poll_fn, time::Duration};
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
 
-use bytes::{Buf, BufMut, Bytes};
-use h2::{RecvStream, server::SendResponse};
+use bytes::{Buf, Bytes};
+use h2::{
+    RecvStream,
+    server::{Connection, SendResponse},
+};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header::CONTENT_TYPE};
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -50,14 +58,42 @@ pub(super) async fn serve<F: Future<Output = ()> + 'static>(
         .handshake(stream);
     let opened = drain.until_last_call(tokio::time::timeout(PATIENCE, handshake)).await;
     let Some(Ok(Ok(mut connection))) = opened else { return };
-    let accept_all = async |connection: &mut h2::server::Connection<_, Bytes>| {
-        while let Some(Ok((request, respond))) = connection.accept().await {
-            tokio::task::spawn_local(answer(request, Responder(respond)));
+    let (mut calls, mut starter) = (Vec::new(), Starter(None));
+    // Asking for a call also sends what is ready. Taking all before answering any makes one write.
+    let mut answer_all = |connection: &mut Connection<_, Bytes>, cx: &mut Context<'_>| loop {
+        match connection.poll_accept(cx) {
+            Poll::Ready(Some(Ok(call))) => calls.push(call),
+            Poll::Ready(_) => return Poll::Ready(()),
+            Poll::Pending if calls.is_empty() => return Poll::Pending,
+            Poll::Pending => {
+                for (request, respond) in calls.drain(..) {
+                    starter.start(answer(request, Responder(respond)));
+                }
+            }
         }
     };
-    if drain.until_last_call(accept_all(&mut connection)).await.is_none() {
+    if drain.until_last_call(poll_fn(|cx| answer_all(&mut connection, cx))).await.is_none() {
         connection.graceful_shutdown();
-        accept_all(&mut connection).await;
+        poll_fn(|cx| answer_all(&mut connection, cx)).await;
+    }
+}
+
+/// Runs futures in one reused box. Only one that has to wait takes the box, and becomes a task.
+struct Starter<F>(Option<Pin<Box<F>>>);
+
+impl<F: Future<Output = ()> + 'static> Starter<F> {
+    fn start(&mut self, work: F) {
+        let mut place = match self.0.take() {
+            Some(mut place) => {
+                place.set(work);
+                place
+            }
+            None => Box::pin(work),
+        };
+        match place.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(()) => self.0 = Some(place),
+            Poll::Pending => drop(tokio::task::spawn_local(place)),
+        }
     }
 }
 
@@ -105,10 +141,10 @@ pub(super) struct Responder(SendResponse<Bytes>);
 
 impl Responder {
     /// Answers with one message, or with a failure.
-    pub(super) fn finish(mut self, outcome: Result<impl Message, Status>) {
+    pub(super) fn finish(mut self, outcome: Result<Frame, Status>) {
         let _ = match outcome {
-            Ok(message) => self.0.send_response(head(), false).and_then(|mut stream| {
-                stream.send_data(frame(&message), false)?;
+            Ok(frame) => self.0.send_response(head(), false).and_then(|mut stream| {
+                stream.send_data(frame.seal(), false)?;
                 stream.send_trailers(success())
             }),
             Err(Status(code, reason)) => {
@@ -128,11 +164,11 @@ impl Responder {
         last: M,
     ) {
         let Ok(mut stream) = self.0.send_response(head(), false) else { return };
-        let _ = stream.send_data(frame(&first), false);
+        let _ = stream.send_data(Frame::of(&first).seal(), false);
         tokio::select! {
             _ = poll_fn(|cx| stream.poll_reset(cx)) => {}
             () = then => {
-                let _ = stream.send_data(frame(&last), false);
+                let _ = stream.send_data(Frame::of(&last).seal(), false);
                 let _ = stream.send_trailers(success());
             }
         }
@@ -149,11 +185,21 @@ fn success() -> HeaderMap {
     HeaderMap::from_iter([(STATUS, const { HeaderValue::from_static("0") })])
 }
 
-fn frame(message: &impl Message) -> Bytes {
-    let length = message.encoded_len();
-    let mut frame = Vec::with_capacity(PREFIX_BYTES + length);
-    frame.put_u8(0);
-    frame.put_u32(length as u32);
-    message.encode_raw(&mut frame);
-    frame.into()
+/// An encoded message, with room in front for its prefix.
+pub(super) struct Frame(pub(super) Vec<u8>);
+
+impl Frame {
+    pub(super) fn of(message: &impl Message) -> Self {
+        let mut bytes = Vec::with_capacity(256);
+        bytes.extend_from_slice(&[0; PREFIX_BYTES]);
+        // A vector always has room.
+        let _ = message.encode(&mut bytes);
+        Self(bytes)
+    }
+
+    fn seal(mut self) -> Bytes {
+        let length = (self.0.len() - PREFIX_BYTES) as u32;
+        self.0[1..PREFIX_BYTES].copy_from_slice(&length.to_be_bytes());
+        self.0.into()
+    }
 }

@@ -26,7 +26,7 @@ pub(crate) async fn answer(
     let Object::<Call>(call) = parse(body)?;
     let call = RateLimitRequest::from(call);
     translate::validate(&call).map_err(|Status(_, reason)| reason)?;
-    let ruling = translate::decide(limiter, &call, || None).await.map_err(|e| e.to_string())?;
+    let ruling = translate::decide(limiter, &call, || None).map_err(|e| e.to_string())?.await;
     let (status, overall_code) = match ruling.decision.allowed() {
         true => (StatusCode::OK, Verdict::Ok),
         false => (StatusCode::TOO_MANY_REQUESTS, Verdict::OverLimit),

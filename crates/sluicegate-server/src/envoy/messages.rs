@@ -4,6 +4,7 @@
 //! UTF-8 would make Envoy let the request through.
 
 use bytes::Bytes;
+use http::HeaderMap;
 use prost::{Enumeration, Message};
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +30,6 @@ pub(super) struct Descriptor {
     pub(super) is_negative_hits: bool,
 }
 
-/// An entry of a descriptor, or a header.
 #[derive(Message)]
 pub(super) struct Entry {
     #[prost(bytes = "bytes", tag = "1")]
@@ -54,10 +54,28 @@ pub(super) struct RateLimitResponse {
     pub(super) overall_code: i32,
     #[prost(message, repeated, tag = "2")]
     pub(super) statuses: Vec<DescriptorStatus>,
-    #[prost(message, repeated, tag = "3")]
-    pub(super) response_headers_to_add: Vec<Entry>,
     #[prost(bytes = "bytes", tag = "5")]
     pub(super) raw_body: Bytes,
+}
+
+/// Adds `response_headers_to_add` to an encoded [`RateLimitResponse`]. As a field of the struct,
+/// each name and value would first have to be copied.
+pub(super) fn append_headers(headers: &HeaderMap, message: &mut Vec<u8>) {
+    let open = |tag: u8, length, message: &mut Vec<u8>| {
+        message.push(tag << 3 | 2);
+        // A vector always has room.
+        let _ = prost::encode_length_delimiter(length, message);
+    };
+    for (name, value) in headers {
+        let fields = [(1, name.as_ref()), (2, value.as_bytes())];
+        let size =
+            |(_, text): &(u8, &[u8])| 1 + prost::length_delimiter_len(text.len()) + text.len();
+        open(3, fields.iter().map(size).sum(), message);
+        for (tag, text) in fields {
+            open(tag, text.len(), message);
+            message.extend_from_slice(text);
+        }
+    }
 }
 
 #[derive(Message)]

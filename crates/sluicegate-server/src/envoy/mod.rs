@@ -7,15 +7,14 @@ mod translate;
 
 use std::{net::IpAddr, rc::Rc, sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use h2::RecvStream;
 use http::{HeaderMap, Request, StatusCode, request::Parts};
 use sluicegate::{Limiter, Ruling, Store, http::QuotaHeaders};
 
 use self::{
-    grpc::{Code, Responder, Status},
+    grpc::{Code, Frame, Responder, Status},
     messages::{
-        DescriptorStatus, Entry, Health, HealthRequest, HealthResponse, RateLimitRequest,
+        DescriptorStatus, Health, HealthRequest, HealthResponse, RateLimitRequest,
         RateLimitResponse,
     },
 };
@@ -63,7 +62,7 @@ impl<S: Store> RateLimitService<S> {
         metadata: HeaderMap,
         body: &mut RecvStream,
         caller: IpAddr,
-    ) -> Result<RateLimitResponse, Status> {
+    ) -> Result<Frame, Status> {
         self.access.check(caller, &metadata).map_err(|denial| match denial {
             Denial::Address => Status(Code::PermissionDenied, denial.reason()),
             Denial::Token => Status(Code::Unauthenticated, denial.reason()),
@@ -72,8 +71,8 @@ impl<S: Store> RateLimitService<S> {
         translate::validate(&call)?;
         // An answer that misses Envoy's deadline is no answer, so the store gets only a part of it.
         let patience = || grpc::timeout(&metadata).map(|deadline: Duration| deadline / 3 * 2);
-        Ok(match translate::decide(&self.limiter, &call, patience).await {
-            Ok(ruling) => self.response(&ruling, metadata),
+        Ok(match translate::decide(&self.limiter, &call, patience) {
+            Ok(checking) => self.response(&checking.await, metadata),
             // The client may be to blame, and Envoy lets a request through when we report an error.
             Err(error) => {
                 let refused =
@@ -84,7 +83,7 @@ impl<S: Store> RateLimitService<S> {
         })
     }
 
-    fn response(&self, ruling: &Ruling, mut spare: HeaderMap) -> RateLimitResponse {
+    fn response(&self, ruling: &Ruling, mut spare: HeaderMap) -> Frame {
         let Ruling { decision, .. } = ruling;
         let refusal = self.explains_refusals.then(|| self.headers.refusal(decision)).flatten();
         let for_client = refusal.unwrap_or_else(|| {
@@ -106,8 +105,7 @@ impl<S: Store> RateLimitService<S> {
             "/grpc.health.v1.Health/Check" => false,
             "/grpc.health.v1.Health/Watch" => true,
             _ => {
-                return responder
-                    .finish(Err::<(), _>(Status(Code::Unimplemented, "no such method")));
+                return responder.finish(Err(Status(Code::Unimplemented, "no such method")));
             }
         };
         let report = |health: Health| HealthResponse { status: health.into() };
@@ -121,27 +119,18 @@ impl<S: Store> RateLimitService<S> {
                 };
                 responder.stream(first, self.drain.begun(), last).await;
             }
-            Ok(true) => responder.finish(Ok(report(present))),
-            Ok(false) => responder.finish(Err::<(), _>(Status(Code::NotFound, "no such service"))),
-            Err(status) => responder.finish(Err::<(), _>(status)),
+            Ok(true) => responder.finish(Ok(Frame::of(&report(present)))),
+            Ok(false) => responder.finish(Err(Status(Code::NotFound, "no such service"))),
+            Err(status) => responder.finish(Err(status)),
         }
     }
 }
 
 /// Envoy adds the headers of `for_client` to its response, and its body to a refusal.
-fn response(
-    over_limit: bool,
-    statuses: Vec<DescriptorStatus>,
-    for_client: Reply,
-) -> RateLimitResponse {
-    let header = |(name, value): (&http::HeaderName, &http::HeaderValue)| Entry {
-        key: Bytes::copy_from_slice(name.as_ref()),
-        value: Bytes::copy_from_slice(value.as_bytes()),
-    };
-    RateLimitResponse {
-        overall_code: translate::verdict(over_limit),
-        statuses,
-        response_headers_to_add: for_client.headers().iter().map(header).collect(),
-        raw_body: for_client.into_body(),
-    }
+fn response(over_limit: bool, statuses: Vec<DescriptorStatus>, for_client: Reply) -> Frame {
+    let (overall_code, (head, raw_body)) =
+        (translate::verdict(over_limit), for_client.into_parts());
+    let mut frame = Frame::of(&RateLimitResponse { overall_code, statuses, raw_body });
+    messages::append_headers(&head.headers, &mut frame.0);
+    frame
 }

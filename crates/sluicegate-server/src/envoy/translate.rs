@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use sluicegate::{Hits, Limiter, Period, Ruling, Store};
+use sluicegate::{AttributeError, CheckingDescriptors, Hits, Limiter, Period, Store};
 
 use super::{
     grpc::{Code, Status},
@@ -39,7 +39,7 @@ pub(super) fn decide<'a, S: Store>(
     limiter: &'a Limiter<S>,
     call: &'a RateLimitRequest,
     patience: impl FnOnce() -> Option<Duration>,
-) -> impl Future<Output = Result<Ruling, sluicegate::AttributeError>> {
+) -> Result<CheckingDescriptors, AttributeError> {
     let descriptor = |given: &'a Descriptor| sluicegate::Descriptor {
         entries: given.entries.iter().map(|entry| (&entry.key[..], &entry.value[..])),
         // Envoy does not mark a charge that it makes after the response, so any might be one.

@@ -53,6 +53,7 @@ pub(crate) struct StoreOptions {
     pub(super) peers: Vec<String>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one, and it is moved once")]
 pub(super) enum AnyStore {
     Memory(MemoryStore),
     Redis(RedisStore),

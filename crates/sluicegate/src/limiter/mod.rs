@@ -19,7 +19,7 @@ use sluicegate_core::Demand;
 pub use batch::BatchError;
 pub use checking::{Checking, Reserving};
 #[cfg(feature = "tokio")]
-pub use descriptors::{Descriptor, DescriptorStatus, Hits, Ruling};
+pub use descriptors::{CheckingDescriptors, Descriptor, DescriptorStatus, Hits, Ruling};
 use edition::Edition;
 pub use receipt::ReceiptError;
 pub use reservation::{Outcome, Reservation, Settling};

@@ -13,13 +13,13 @@ use crate::{
     store::{Adjustment, Change, Charge, Family, Finding, Verdict},
 };
 
-pub(super) struct Ledger<'e, S> {
-    edition: &'e Edition<S>,
+#[derive(Default)]
+pub(super) struct Ledger {
     pub(super) plan: Plan,
     /// One for each of the plan's charges.
     accounts: SmallVec<[Account; 4]>,
     /// One for each descriptor.
-    shares: SmallVec<[Share<'e>; 2]>,
+    shares: SmallVec<[Share; 2]>,
 }
 
 /// What the call's descriptors want of one counter.
@@ -39,17 +39,20 @@ struct Account {
 }
 
 #[derive(Default)]
-struct Share<'e> {
-    terms: Option<&'e EnvoyTerms>,
+struct Share {
+    /// Its limit in Envoy's configuration, if that is in force.
+    terms: Option<Terms>,
     lines: Range<usize>,
     accounts: SmallVec<[usize; 2]>,
 }
 
-impl<'e, S: Store> Ledger<'e, S> {
-    pub(super) fn new(edition: &'e Edition<S>) -> Self {
-        Self { edition, plan: Plan::default(), accounts: SmallVec::new(), shares: SmallVec::new() }
-    }
+#[derive(Clone, Copy)]
+struct Terms {
+    name: Option<&'static str>,
+    unlimited: bool,
+}
 
+impl Ledger {
     /// Adds a descriptor that has no limit.
     pub(super) fn skip(&mut self) {
         self.shares.push(Share::default());
@@ -58,12 +61,13 @@ impl<'e, S: Store> Ledger<'e, S> {
     /// Adds a descriptor. `terms` are its own in Envoy's configuration, if that is in force.
     pub(super) fn enter(
         &mut self,
+        edition: &Edition<impl Store>,
         attributes: &dyn AttributeSource,
         hits: Hits,
         limit: Option<(u32, Period)>,
-        terms: Option<&'e EnvoyTerms>,
+        terms: Option<&EnvoyTerms>,
     ) -> Result<(), AttributeError> {
-        let Edition { rules, store, .. } = self.edition;
+        let Edition { rules, store, .. } = edition;
         let (Hits::Ask(cost) | Hits::Spent(cost) | Hits::Refund(cost)) = hits;
         let first = self.plan.lines.len();
         self.plan.make(
@@ -74,7 +78,9 @@ impl<'e, S: Store> Ledger<'e, S> {
             &**store,
         )?;
 
-        let mut share = Share { terms, lines: first..self.plan.lines.len(), ..Share::default() };
+        let kept = terms.map(|&EnvoyTerms { name, unlimited, .. }| Terms { name, unlimited });
+        let mut share =
+            Share { terms: kept, lines: first..self.plan.lines.len(), ..Share::default() };
         for line in share.lines.clone() {
             if self.plan.lines[line].treatment != Treatment::Charged {
                 continue;
@@ -82,7 +88,7 @@ impl<'e, S: Store> Ledger<'e, S> {
             let new = self.accounts.len();
             let mut charge = self.plan.charges[new];
             if let Some(limit) = limit {
-                charge = self.overridden(charge, line, limit);
+                charge = self.overridden(edition, charge, line, limit);
                 charge.shadow &= terms.is_none();
             }
             // A store must not be asked about one counter twice.
@@ -104,28 +110,38 @@ impl<'e, S: Store> Ledger<'e, S> {
         Ok(())
     }
 
-    fn overridden(&self, charge: Charge, line: usize, (count, period): (u32, Period)) -> Charge {
+    fn overridden(
+        &self,
+        edition: &Edition<impl Store>,
+        charge: Charge,
+        line: usize,
+        (count, period): (u32, Period),
+    ) -> Charge {
         let quota =
             Quota::new(charge.quota.algorithm(), count.into(), period).unwrap_or(charge.quota);
-        let key = self.plan.client(&self.plan.lines[line], &self.edition.rules).key;
-        let counter = self.edition.store.counter(Family::new(charge.label, &quota), key);
+        let key = self.plan.client(&self.plan.lines[line], &edition.rules).key;
+        let counter = edition.store.counter(Family::new(charge.label, &quota), key);
         Charge { counter, quota, ..charge }
     }
 
     /// Makes the adjustments that follow from the store's verdicts, and words the answer.
-    pub(super) fn close(&mut self, verdicts: &mut [Verdict]) -> Ruling {
+    pub(super) fn close(
+        &mut self,
+        edition: &Edition<impl Store>,
+        verdicts: &mut [Verdict],
+    ) -> Ruling {
         let charged = verdicts.len().min(self.accounts.len());
-        self.enforce_quotas(&mut verdicts[..charged]);
+        self.enforce_quotas(&*edition.store, &mut verdicts[..charged]);
         for (account, verdict) in self.accounts.iter().zip(&mut *verdicts) {
-            account.settle(verdict, |adjustment| drop(self.edition.store.adjust(adjustment)));
+            account.settle(verdict, |adjustment| drop(edition.store.adjust(adjustment)));
         }
-        let decision = self.edition.conclude(&mut self.plan, verdicts, &mut Reservation::default());
+        let decision = edition.conclude(&mut self.plan, verdicts, &mut Reservation::default());
         let statuses = self.shares.iter().map(|share| self.status(share, &verdicts[..charged]));
         Ruling { decision, statuses: statuses.collect() }
     }
 
     /// When every quota is used up, the one that comes back first refuses the call.
-    fn enforce_quotas(&self, verdicts: &mut [Verdict]) {
+    fn enforce_quotas(&self, store: &impl Store, verdicts: &mut [Verdict]) {
         let quotas = || (0..verdicts.len()).filter(|&index| self.accounts[index].quota_mode);
         let wait = |&index: &usize| match &verdicts[index].finding {
             Finding::Counted(reading) => reading.retry_after().unwrap_or(u64::MAX),
@@ -135,11 +151,11 @@ impl<'e, S: Store> Ledger<'e, S> {
         if all_over && let Some(soonest) = quotas().min_by_key(wait) {
             verdicts[soonest].shadow = false;
             let refunds = verdicts.iter_mut().filter_map(Verdict::take_back);
-            refunds.for_each(|refund| drop(self.edition.store.adjust(refund)));
+            refunds.for_each(|refund| drop(store.adjust(refund)));
         }
     }
 
-    fn status(&self, share: &Share<'_>, verdicts: &[Verdict]) -> DescriptorStatus {
+    fn status(&self, share: &Share, verdicts: &[Verdict]) -> DescriptorStatus {
         if share.terms.is_some_and(|terms| terms.unlimited) {
             return DescriptorStatus { remaining: u64::MAX, ..DescriptorStatus::default() };
         }

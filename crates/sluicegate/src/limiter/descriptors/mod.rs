@@ -2,7 +2,13 @@
 
 mod ledger;
 
-use std::time::Duration;
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use sluicegate_core::{Period, Quota};
 use smallvec::SmallVec;
@@ -75,21 +81,20 @@ impl<S: Store> Limiter<S> {
     /// Envoy cannot hold a request, so a leaky bucket refuses one that it would delay.
     ///
     /// If the store has not answered within `patience`, each rule's `on_failure` decides.
-    pub async fn check_descriptors<'a, E>(
+    pub fn check_descriptors<'a, E>(
         &self,
         domain: &[u8],
         descriptors: impl Iterator<Item = Descriptor<E>> + Clone,
         patience: impl FnOnce() -> Option<Duration>,
-    ) -> Result<Ruling, AttributeError>
+    ) -> Result<CheckingDescriptors, AttributeError>
     where
         E: Iterator<Item = (&'a [u8], &'a [u8])> + Clone,
     {
-        let edition = self.edition.load();
-        let mut ledger = Ledger::new(&edition);
+        let (edition, mut ledger) = (self.edition.load(), Ledger::default());
         match edition.rules.descriptor_tree() {
             None => {
                 for Descriptor { entries, hits, limit } in descriptors {
-                    ledger.enter(&Entries { domain, entries }, hits, limit, None)?;
+                    ledger.enter(&edition, &Entries { domain, entries }, hits, limit, None)?;
                 }
             }
             Some(tree) => {
@@ -97,7 +102,9 @@ impl<S: Store> Limiter<S> {
                 let placed: SmallVec<[_; 2]> = descriptors.clone().map(place).collect();
                 for (Descriptor { hits, limit, .. }, place) in descriptors.zip(&placed) {
                     match place.as_ref().filter(|place| !is_replaced(place, &placed)) {
-                        Some(place) => ledger.enter(place, hits, limit, Some(place.terms))?,
+                        Some(place) => {
+                            ledger.enter(&edition, place, hits, limit, Some(place.terms))?
+                        }
                         None => ledger.skip(),
                     }
                 }
@@ -110,15 +117,51 @@ impl<S: Store> Limiter<S> {
                 calls.push(self.store.decide(charges));
             }
         });
-        let patience = if calls.is_empty() { None } else { patience() };
-        let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
-        for call in &mut calls {
-            verdicts.extend(match deadline {
-                Some(at) => timeout_at(at, &mut *call).await.unwrap_or_else(|_| S::give_up(call)),
-                None => call.await,
-            });
+        if calls.is_empty() {
+            let ruling = Some(ledger.close(&edition, &mut verdicts));
+            return Ok(CheckingDescriptors { ruling, waiting: None });
         }
-        Ok(ledger.close(&mut verdicts))
+        let deadline = patience().and_then(|patience| Instant::now().checked_add(patience));
+        let edition = Arc::clone(&edition);
+        let waiting = Box::pin(async move {
+            let mut verdicts = Verdicts::new();
+            for call in &mut calls {
+                verdicts.extend(match deadline {
+                    Some(at) => {
+                        timeout_at(at, &mut *call).await.unwrap_or_else(|_| S::give_up(call))
+                    }
+                    None => call.await,
+                });
+            }
+            ledger.close(&edition, &mut verdicts)
+        });
+        Ok(CheckingDescriptors { ruling: None, waiting: Some(waiting) })
+    }
+}
+
+/// A call that is under way. It must be awaited, or its debts and refunds may not be booked.
+#[must_use = "a refused request must not go ahead"]
+pub struct CheckingDescriptors {
+    ruling: Option<Ruling>,
+    /// Only a call that waits for the store carries its whole plan about.
+    waiting: Option<Pin<Box<dyn Future<Output = Ruling> + Send>>>,
+}
+
+impl Future for CheckingDescriptors {
+    type Output = Ruling;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Ruling> {
+        match &mut self.waiting {
+            Some(waiting) => waiting.as_mut().poll(cx),
+            None => self.ruling.take().map_or(Poll::Pending, Poll::Ready),
+        }
+    }
+}
+
+impl fmt::Debug for CheckingDescriptors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CheckingDescriptors").field(&self.ruling).finish()
     }
 }
 
