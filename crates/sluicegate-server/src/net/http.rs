@@ -1,6 +1,6 @@
 //! HTTP/1.1 and HTTP/2 on one port.
 
-use std::{error::Error, pin::pin, rc::Rc, time::Duration};
+use std::{cell::Cell, error::Error, future::pending, pin::pin, rc::Rc, time::Duration};
 
 use futures_util::TryFutureExt;
 use http::{HeaderValue, Request, Response, StatusCode, Version, header::CONNECTION};
@@ -17,9 +17,11 @@ use super::Drain;
 /// The most that a request's line and headers may take together.
 pub(crate) const MAX_HEADER_BYTES: u32 = 64 * 1024;
 const MAX_STREAMS: u32 = 256;
+const LEAST_PING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct HttpServer {
     builder: Builder<LocalExecutor>,
+    idle_timeout: Duration,
     drain: Rc<Drain>,
 }
 
@@ -37,9 +39,11 @@ impl HttpServer {
         builder
             .http2()
             .timer(TokioTimer::new())
+            // This ends a connection whose peer ignores being asked to leave.
+            .keep_alive_interval(idle_timeout.max(LEAST_PING_INTERVAL))
             .max_header_list_size(MAX_HEADER_BYTES)
             .max_concurrent_streams(MAX_STREAMS);
-        Self { builder, drain: Rc::new(drain) }
+        Self { builder, idle_timeout, drain: Rc::new(drain) }
     }
 
     /// Answers requests until the peer leaves, `answer` fails, or the connection has drained.
@@ -52,8 +56,10 @@ impl HttpServer {
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
         E: Into<Box<dyn Error + Send + Sync>> + 'static,
     {
+        let latest = Cell::new(None);
         let service = service_fn(|request: Request<Incoming>| {
             let (drain, version) = (self.drain.clone(), request.version());
+            latest.set(Some(version));
             answer(request).map_ok(move |mut response| {
                 let switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
                 if drain.has_begun() && version < Version::HTTP_2 && !switching {
@@ -64,7 +70,12 @@ impl HttpServer {
         });
         let connection = self.builder.serve_connection_with_upgrades(TokioIo::new(stream), service);
         let mut connection = pin!(connection);
-        let outcome = match self.drain.until_last_call(connection.as_mut()).await {
+        let ended = tokio::select! {
+            biased;
+            ended = self.drain.until_last_call(connection.as_mut()) => ended,
+            () = self.http2_idleness(&latest) => None,
+        };
+        let outcome = match ended {
             Some(outcome) => outcome,
             None => {
                 connection.as_mut().graceful_shutdown();
@@ -73,6 +84,18 @@ impl HttpServer {
         };
         if let Err(error) = outcome {
             tracing::debug!("a connection ended: {error}");
+        }
+    }
+
+    /// Ends after a whole timeout without a new request. hyper times only HTTP/1.1 itself.
+    async fn http2_idleness(&self, latest: &Cell<Option<Version>>) {
+        loop {
+            tokio::time::sleep(self.idle_timeout).await;
+            match latest.take() {
+                None => return,
+                Some(Version::HTTP_2) => {}
+                Some(_) => pending().await,
+            }
         }
     }
 }
