@@ -187,6 +187,8 @@ macro_rules! keys {
     )+};
 }
 
-keys!(str, String, [u8], Vec<u8> => |key| key.as_ref());
-keys!(u32, u64, usize, i32, i64 => |key| &(*key as u64).to_le_bytes());
-keys!(u128 => |key| &key.to_le_bytes());
+keys!(str, String => |key| key.as_bytes());
+keys!([u8], Vec<u8> => |key| key);
+keys!(u64, u128 => |key| &key.to_le_bytes());
+// Widened, so that a number is the same key whatever its type and on every machine.
+keys!(u32, usize, i32, i64 => |key| &(*key as u64).to_le_bytes());

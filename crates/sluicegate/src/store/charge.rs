@@ -4,6 +4,7 @@ use siphasher::sip::SipHasher24;
 use sluicegate_core::{Demand, Micros, Quota, Reading, Stamp};
 use smallvec::SmallVec;
 
+#[cfg(feature = "redis")]
 pub(crate) type Charges = SmallVec<[Charge; 2]>;
 pub(crate) type Verdicts = SmallVec<[Verdict; 1]>;
 
@@ -97,6 +98,7 @@ pub struct Verdict {
 pub(crate) enum Finding {
     Counted(Reading),
     /// Admitted without counting, under `on_failure: allow`.
+    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     Waived,
     Unavailable(Unavailable),
 }

@@ -5,14 +5,15 @@ mod charge;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
-#[cfg(all(test, feature = "redis"))]
+#[cfg(test)]
+#[cfg(feature = "redis")]
 mod tests;
 
 #[cfg(feature = "redis")]
 pub use self::redis::{NodeStatus, PeerStatus, RedisOptions, RedisStats, RedisStore, StoreError};
-pub(crate) use charge::{
-    Adjustment, Change, Charge, Charges, Counter, Family, Finding, Verdict, Verdicts,
-};
+#[cfg(feature = "redis")]
+use charge::Charges;
+pub(crate) use charge::{Adjustment, Change, Charge, Counter, Family, Finding, Verdict, Verdicts};
 pub use charge::{OnFailure, Unavailable};
 pub use memory::{MemoryOptions, MemoryStats, MemoryStore};
 

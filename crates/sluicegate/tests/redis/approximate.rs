@@ -86,7 +86,7 @@ fn a_refund_finds_what_was_spent_from_credit() {
     for algorithm in ALGORITHMS {
         let limiter = instance.with_rules(&rules(algorithm, "10000/year", "approximate"));
         assert_eq!(limiter.passing("client", 1), 1);
-        let reserving = limiter.1.reserve([("user", "client")], 300).unwrap();
+        let mut reserving = limiter.1.reserve([("user", "client")], 300).unwrap();
         let (_, reservation) = reserving.now().expect("an answer from credit");
         clock.advance(Duration::from_millis(10));
         instance.runtime.block_on(limiter.1.settle(reservation, Outcome::new().cost(100)).unwrap());

@@ -78,7 +78,7 @@ fn several_rules_stay_exact_while_slots_move_whatever_the_names_contain() {
     let ask = |user: usize| {
         let name = format!("}}{{{user}}}");
         let request = [("user", &*name), ("org", "{}")];
-        let decision = instance.runtime.block_on(limiter.check_async(&request, 1).unwrap());
+        let decision = instance.runtime.block_on(limiter.check_async(request, 1).unwrap());
         assert!(!decision.degraded());
         passed[user].fetch_add(decision.allowed().into(), SeqCst);
     };
@@ -90,7 +90,7 @@ fn several_rules_stay_exact_while_slots_move_whatever_the_names_contain() {
     }
     users.take(8 * passed.len()).for_each(ask);
     assert!(passed.iter().all(|passed| passed.load(SeqCst) == 7), "{passed:?}");
-    let org = instance.runtime.block_on(limiter.check_async(&[("org", "{}")], 0).unwrap());
+    let org = instance.runtime.block_on(limiter.check_async([("org", "{}")], 0).unwrap());
     // The bucket earns back a unit every 2.6 s.
     assert!((0..30).contains(&(org.remaining().unwrap() - (1_000_000 - 7 * 400))));
 }

@@ -16,6 +16,9 @@ pub(super) const STRIPE: usize = 32;
 /// Slots mapped at a time: three whole huge pages.
 const SLAB: usize = 1 << 18;
 
+/// The first bytes are in ordinary pages, so that a small limiter does not pay for a huge one.
+const SMALL: usize = 2 << 20;
+
 /// Three words, guarded by the shard's lock. They are atomic only so that the shards can share an
 /// arena in safe code: relaxed loads and stores are plain moves.
 #[repr(transparent)]
@@ -72,8 +75,8 @@ impl Arena {
     pub(super) fn reserve(&self, slots: usize) -> bool {
         let needed = (self.lanes * slots.next_multiple_of(STRIPE)).div_ceil(SLAB);
         let mapped = |(index, slab): (usize, &OnceLock<Slab>)| {
-            // A small limiter should not pay for a huge page.
-            slab.get().is_some() || Slab::map(index > 0).map(|new| slab.set(new)).is_ok()
+            slab.get().is_some()
+                || Slab::map(if index == 0 { SMALL } else { 0 }).map(|new| slab.set(new)).is_ok()
         };
         self.slabs.get(..needed).is_some_and(|slabs| slabs.iter().enumerate().all(mapped))
     }
@@ -88,15 +91,12 @@ impl Arena {
 struct Slab(memmap2::MmapRaw);
 
 impl Slab {
-    fn map(huge: bool) -> std::io::Result<Self> {
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    fn map(huge_from: usize) -> std::io::Result<Self> {
         let memory = MmapMut::map_anon(size_of::<[Slot; SLAB]>())?;
+        // Only advice: ordinary pages work too.
         #[cfg(target_os = "linux")]
-        if huge {
-            // Only advice: ordinary pages work too.
-            let _ = memory.advise(memmap2::Advice::HugePage);
-        }
-        #[cfg(not(target_os = "linux"))]
-        let _ = huge;
+        let _ = memory.advise_range(memmap2::Advice::HugePage, huge_from, memory.len() - huge_from);
         Ok(Self(memory.into()))
     }
 

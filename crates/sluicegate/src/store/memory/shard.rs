@@ -179,7 +179,8 @@ impl Ledger {
         let find = || table.find(table.probe(fingerprint));
         let mut place = find();
         let is_new = !place.is_some_and(|place| place.is_taken());
-        if self.should_sweep(table, is_new, now) && room == Room::IfAny {
+        let must_grow = room == Room::Promised && self.keys >= table.room();
+        if must_grow || room == Room::IfAny && self.should_sweep(table, is_new, now) {
             self.sweep(table, now);
             place = find();
         }

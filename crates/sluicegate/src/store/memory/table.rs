@@ -18,6 +18,8 @@ pub(super) const MAX_QUOTAS: usize = 1 << QUOTA_BITS;
 /// A table grows when it would be fuller than this percentage, to be as full as the other.
 const FULLEST: usize = 80;
 const AFTER_GROWING: usize = 68;
+/// Up to this size memory hardly matters, and a sparse table finds most keys at the first try.
+const SMALL_TABLE: usize = 1_024;
 
 /// Stands for a key within its shard. Never 0, which marks an empty slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,13 +150,15 @@ impl Table {
 
     /// The slots that a table needs for so many records.
     pub(super) fn size_for(records: usize) -> usize {
-        ((records + 1) * 100 / AFTER_GROWING).next_multiple_of(STRIPE)
+        let roomy = (4 * records).min(SMALL_TABLE);
+        ((records + 1) * 100 / AFTER_GROWING).max(roomy).next_multiple_of(STRIPE)
     }
 
     /// How many records fit before it must grow.
     #[inline]
     pub(super) fn room(&self) -> usize {
-        self.size.load(Relaxed) * FULLEST / 100
+        let size = self.size.load(Relaxed);
+        if size < SMALL_TABLE { size / 3 } else { size * FULLEST / 100 }
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use crate::{Algorithm, KeyedLimiter, ManualClock, MemoryStore, Quota};
+use crate::{Algorithm, KeyedLimiter, Limiter, ManualClock, MemoryStore, Quota, Rules};
 
 fn limiter(quota: Quota, max_keys: usize) -> (KeyedLimiter, ManualClock) {
     let clock = ManualClock::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000));
@@ -106,4 +106,17 @@ fn waiting_takes_as_long_as_needed_or_gives_up_at_once() {
         assert!(!limiter.wait("key", 1, Duration::from_millis(499)).allowed());
         assert_eq!(clock.now().duration_since(start).unwrap(), Duration::from_secs(2));
     }
+}
+
+#[test]
+fn one_request_can_start_more_counters_than_its_table_holds() {
+    let rules: String =
+        (0..200).map(|n| format!("- {{ name: r{n}, key: user, limit: 1/h }}\n")).collect();
+    let rules = Rules::parse(&format!("rules:\n{rules}")).unwrap();
+    let limiter = Limiter::with_store(rules, MemoryStore::options().max_keys(1_000).build());
+    for user in ["a", "b", "c"] {
+        let passes = || limiter.check([("user", user)]).unwrap().allowed();
+        assert_eq!([passes(), passes()], [true, false]);
+    }
+    assert_eq!(limiter.store().stats().keys, 600);
 }

@@ -24,7 +24,7 @@ use super::{
     wire,
 };
 
-/// Charges in one round: about a millisecond of Redis's time.
+/// Charges in one round: a little over a millisecond of Redis's time.
 const ROUND: usize = 256;
 /// An idle connection is tested this often, so that a request is not the first to find it dead.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -117,8 +117,7 @@ impl Driver {
             let jobs = self.node.take(ROUND);
             if !jobs.is_empty() {
                 self.send_round(&mut link, jobs).await?;
-                // Callers that were just answered may have their next requests ready.
-                tokio::task::yield_now().await;
+                self.let_callers_catch_up().await;
             } else if self.router.is_closed() {
                 return Ok(());
             } else if link.idle(timeout(HEARTBEAT, self.node.woken())).await?.is_err() {
@@ -126,6 +125,18 @@ impl Driver {
                     return Ok(());
                 }
                 self.probe(&mut link).await?;
+            }
+        }
+    }
+
+    /// A call costs Redis as much as eight decisions, so the tasks that are ready to run get to add
+    /// their requests first. This waits for nothing that has yet to arrive.
+    async fn let_callers_catch_up(&self) {
+        for _ in 0..4 {
+            let before = self.node.waiting();
+            tokio::task::yield_now().await;
+            if !(before + 1..ROUND).contains(&self.node.waiting()) {
+                break;
             }
         }
     }

@@ -40,7 +40,7 @@ impl Node {
         if line.failing {
             return;
         }
-        let was_empty = line.queue.is_empty();
+        let was_empty = line.queue.len() == 0;
         push(&mut line.queue);
         drop(line);
         if was_empty {
@@ -60,8 +60,9 @@ impl Node {
         self.line.lock().queue.take(charges)
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.line.lock().queue.is_empty()
+    /// The jobs in the queue.
+    pub(super) fn waiting(&self) -> usize {
+        self.line.lock().queue.len()
     }
 
     pub(super) fn is_failing(&self) -> bool {

@@ -35,8 +35,8 @@ impl Queue {
         Self { jobs: VecDeque::new(), served: 0, mergeable: HashMap::default(), crowd }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.jobs.is_empty()
+    pub(super) fn len(&self) -> usize {
+        self.jobs.len()
     }
 
     pub(super) fn push(&mut self, work: Work, caller: oneshot::Sender<Answer>) {

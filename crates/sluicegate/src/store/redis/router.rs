@@ -128,7 +128,7 @@ impl Router {
     /// Forgets a node that has no slot and no work, and says whether its driver should end.
     pub(super) fn retire_if_unused(&self, node: &Node) -> bool {
         let mut routes = self.routes.write();
-        let unused = routes.tag_served_by(node).is_none() && node.is_idle();
+        let unused = routes.tag_served_by(node).is_none() && node.waiting() == 0;
         if unused {
             routes.by_address.remove(&node.address);
         }
