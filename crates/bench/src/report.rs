@@ -62,7 +62,7 @@ fn figure(value: f64) -> String {
 pub(crate) fn short(count: u64) -> String {
     match count {
         ..1_000 => count.to_string(),
-        ..1_000_000 => format!("{}k", count / 1_000),
+        1_000..1_000_000 => format!("{}k", count / 1_000),
         _ => format!("{}M", count / 1_000_000),
     }
 }

@@ -6,6 +6,7 @@ use std::{
         atomic::{AtomicBool, AtomicU16, Ordering::SeqCst},
     },
     thread,
+    time::{Duration, Instant},
 };
 
 /// Passes loopback connections on to a server, as a load balancer would, and breaks them on demand.
@@ -20,14 +21,21 @@ struct Controls {
     target: AtomicU16,
     cut_after: Mutex<Option<&'static [u8]>>,
     stopped: AtomicBool,
+    round_trip: Duration,
 }
 
 impl Relay {
     /// Starts relaying to the port `target`.
     pub fn to(target: u16) -> Self {
+        Self::far_from(target, Duration::ZERO)
+    }
+
+    /// As [`to`](Self::to), over a link with this round trip.
+    pub fn far_from(target: u16, round_trip: Duration) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a port for the relay");
         let port = listener.local_addr().expect("the relay's address").port();
-        let controls = Arc::new(Controls { target: target.into(), ..Controls::default() });
+        let controls =
+            Arc::new(Controls { target: target.into(), round_trip, ..Controls::default() });
         let shared = controls.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.stopped.load(SeqCst))
@@ -60,26 +68,39 @@ impl Relay {
 fn relay(client: TcpStream, server: TcpStream, controls: Arc<Controls>) {
     let (client, server) = (Arc::new(client), Arc::new(server));
     let doomed = Arc::new(AtomicBool::new(false));
-    let doom = doomed.clone();
-    copy(client.clone(), server.clone(), move |request| {
+    let (doom, delay) = (doomed.clone(), controls.round_trip / 2);
+    copy(client.clone(), server.clone(), delay, move |request| {
         let mut marker = controls.cut_after.lock().expect("the controls");
         if marker.take_if(|marker| request.windows(marker.len()).any(|w| w == *marker)).is_some() {
             doom.store(true, SeqCst);
         }
         true
     });
-    copy(server, client, move |_| !doomed.load(SeqCst));
+    copy(server, client, delay, move |_| !doomed.load(SeqCst));
 }
 
-fn copy(from: Arc<TcpStream>, to: Arc<TcpStream>, pass: impl Fn(&[u8]) -> bool + Send + 'static) {
+fn copy(
+    from: Arc<TcpStream>,
+    to: Arc<TcpStream>,
+    delay: Duration,
+    pass: impl Fn(&[u8]) -> bool + Send + 'static,
+) {
+    let (wire, arrivals) = std::sync::mpsc::channel();
     thread::spawn(move || {
         let mut buffer = [0; 65_536];
-        let _ = to.set_nodelay(true);
         while let Ok(read @ 1..) = (&*from).read(&mut buffer) {
-            if !pass(&buffer[..read]) || (&*to).write_all(&buffer[..read]).is_err() {
+            let bytes = buffer[..read].to_vec();
+            if !pass(&bytes) || wire.send((Instant::now() + delay, bytes)).is_err() {
                 break;
             }
         }
+    });
+    thread::spawn(move || {
+        let _ = to.set_nodelay(true);
+        let _ = arrivals.into_iter().try_for_each(|(due, bytes)| {
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            (&*to).write_all(&bytes)
+        });
         let _ = to.shutdown(Shutdown::Both);
     });
 }

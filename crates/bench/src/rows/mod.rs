@@ -1,6 +1,8 @@
 //! What is measured. Each group prints its own rows.
 
+mod consistency;
 mod edge;
+mod faults;
 pub(crate) mod footprint;
 mod gateway;
 mod library;
@@ -23,4 +25,7 @@ pub(crate) const GROUPS: &[(&str, fn())] = &[
     ("redis", redis::single_server),
     ("redis-cluster", redis::cluster),
     ("redis-large", redis::ten_million_clients),
+    ("approximate", consistency::approximate),
+    ("regions", consistency::regions),
+    ("faults", faults::all),
 ];

@@ -1,6 +1,6 @@
 //! What a decision costs Redis, beside one script call for each request.
 
-use std::{cell::Cell, rc::Rc};
+use std::{cell::Cell, ops::Range, rc::Rc};
 
 use futures_util::future::join_all;
 use redis::aio::MultiplexedConnection;
@@ -14,24 +14,30 @@ use crate::{
 };
 
 const CLIENTS: u64 = 100_000;
-const IN_FLIGHT: usize = 64;
-const DECISIONS: usize = 64_000;
+/// For each contender: callers, the depth of the pipeline, or connections.
+const IN_FLIGHT: usize = 256;
+const DECISIONS: usize = 51_200;
 const LIMIT: u64 = 1_000;
 const PERIOD_MICROS: f64 = 3_600e6;
 
 pub(super) fn single_server() {
     let (runtime, peer) = (machine::runtime(), Peer::start());
+    let peers_first_time = peer.meet(CLIENTS);
     for algorithm in Algorithm::ALL {
         let redis = start_redis();
         let ours = Ours::connect(&runtime, &redis.url(), algorithm, vec![redis.process()]);
+        let first_time = ours.meet(CLIENTS);
         compare(&format!("Redis CPU, {algorithm}"), &ours, &peer, CLIENTS);
-    }
-    let redis = start_redis();
-    let ours = Ours::connect(&runtime, &redis.url(), Algorithm::TokenBucket, vec![redis.process()]);
-    for in_flight in [1, 4, 16, 256] {
-        let [cost] =
-            alternate([&mut || ours.cost(CLIENTS, in_flight, DECISIONS.min(4_000 * in_flight))]);
-        report::row(&format!("Redis CPU, {in_flight} in flight"), "µs", cost, None, Target::None);
+        if algorithm == Algorithm::TokenBucket {
+            let peer = Some((PIPELINED, peers_first_time));
+            report::row("Redis CPU, a client's first check", "µs", first_time, peer, Target::None);
+            for in_flight in [1, 4, 16, 64] {
+                let decisions = DECISIONS.min(2_000 * in_flight);
+                let [cost] = alternate([&mut || ours.cost(CLIENTS, in_flight, decisions)]);
+                let work = format!("Redis CPU, {in_flight} in flight");
+                report::row(&work, "µs", cost, None, Target::None);
+            }
+        }
     }
 }
 
@@ -40,7 +46,9 @@ pub(super) fn cluster() {
     let nodes: Vec<_> = cluster.nodes.iter().map(Redis::process).collect();
     nodes.iter().for_each(|node| machine::pin(node, Core::Measured));
     let ours = Ours::connect(&runtime, &cluster.url(), Algorithm::TokenBucket, nodes);
-    for in_flight in [IN_FLIGHT, 256, 1_024] {
+    ours.meet(CLIENTS);
+    peer.meet(CLIENTS);
+    for in_flight in [64, IN_FLIGHT, 4_096] {
         let [ours, pipelined] =
             alternate([&mut || ours.cost(CLIENTS, in_flight, DECISIONS), &mut || {
                 peer.pipelined(CLIENTS)
@@ -54,23 +62,26 @@ pub(super) fn ten_million_clients() {
     const MANY: u64 = 10_000_000;
     let (runtime, redis, peer) = (machine::runtime(), start_redis(), Peer::start());
     let ours = Ours::connect(&runtime, &redis.url(), Algorithm::TokenBucket, vec![redis.process()]);
-    let bytes_each = bytes_for_a_client(&redis, MANY, |batch| {
-        // Half the limit keeps a counter alive for half an hour.
-        let checks = batch.map(|client| ours.limiter.check_async(client, LIMIT / 2));
-        assert!(runtime.block_on(join_all(checks)).iter().all(|decision| !decision.degraded()));
-    });
-    let peers_bytes = bytes_for_a_client(&peer.redis, MANY, |batch| peer.pipeline(batch));
+    let bytes_each = growth(&redis, || ours.meet(MANY)) / MANY as f64;
+    let peers_bytes = growth(&peer.redis, || peer.meet(MANY)) / MANY as f64;
     let work = "Redis memory for a client, 10M clients";
     report::row(work, "B", bytes_each, Some(("a key each", peers_bytes)), Target::AtMost(50.0));
     compare("Redis CPU, 10M clients", &ours, &peer, MANY);
 }
 
-fn bytes_for_a_client(redis: &Redis, clients: u64, add: impl Fn(std::ops::Range<u64>)) -> f64 {
+/// The bytes that `work` adds to Redis.
+fn growth(redis: &Redis, work: impl FnOnce() -> f64) -> f64 {
     let used =
         || redis.info("used_memory").and_then(|used| used.parse::<f64>().ok()).expect("INFO");
-    let empty = used();
-    (0..clients).step_by(1_000).for_each(|first| add(first..first + 1_000));
-    (used() - empty) / clients as f64
+    let before = used();
+    work();
+    used() - before
+}
+
+fn in_batches(clients: u64, send: impl Fn(Range<u64>)) -> usize {
+    let size = IN_FLIGHT as u64;
+    (0..clients).step_by(IN_FLIGHT).for_each(|first| send(first..clients.min(first + size)));
+    clients as usize
 }
 
 const PIPELINED: &str = "a script each, pipelined";
@@ -110,6 +121,15 @@ impl<'a> Ours<'a> {
         Self { runtime, limiter: KeyedLimiter::with_store("bench", quota, store).into(), servers }
     }
 
+    /// Checks each client once, at a cost that keeps its counter for half an hour.
+    fn meet(&self, clients: u64) -> f64 {
+        let send = |batch: Range<u64>| {
+            let checks = batch.map(|client| self.limiter.check_async(client, LIMIT / 2));
+            assert!(self.runtime.block_on(join_all(checks)).iter().all(|each| each.allowed()));
+        };
+        micros_each(&self.servers, || in_batches(clients, send))
+    }
+
     /// Each of `in_flight` callers makes its next check when its last is answered.
     fn cost(&self, clients: u64, in_flight: usize, decisions: usize) -> f64 {
         let callers = (0..in_flight).map(|_| self.limiter.clone());
@@ -147,6 +167,10 @@ impl Peer {
         clients.for_each(|client| _ = pipeline.add_command(call(&self.sha, client)));
         let mut connection = self.connections[0].clone();
         self.runtime.block_on(pipeline.exec_async(&mut connection)).expect("replies");
+    }
+
+    fn meet(&self, clients: u64) -> f64 {
+        micros_each(&[self.redis.process()], || in_batches(clients, |batch| self.pipeline(batch)))
     }
 
     fn pipelined(&self, clients: u64) -> f64 {

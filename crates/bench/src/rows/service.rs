@@ -14,8 +14,12 @@ pub(super) const CLIENTS: u32 = 100_000;
 pub(super) const RULES: &str = "rules: [{ name: api, key: user, limit: 1000/h }]";
 
 pub(super) fn serve(store: &str, rules: &str) -> Sluicegate {
+    serve_with(&["--store", store], rules)
+}
+
+pub(super) fn serve_with(flags: &[&str], rules: &str) -> Sluicegate {
     let mut command = machine::sluicegate("serve");
-    command.args(["--store", store]);
+    command.args(flags);
     let service = Sluicegate::start(command, rules);
     machine::pin(service.process(), Core::Measured);
     service
@@ -70,11 +74,17 @@ pub(super) fn on_redis() {
     assert_eq!(service.check(r#"{"user":"user-0"}"#).status, 200);
     drop(shared);
     let flood = checks(&service, 1).expecting(429);
-    let [calls] = alternate([&mut || {
-        let before = redis.script_calls();
-        let requests = flood.flood();
-        (redis.script_calls() - before) as f64 * 1e3 / requests as f64
-    }]);
+    let calls = 10.0 * calls_per_hundred(&redis, &flood);
     let work = "Store calls for 1,000 requests of one client far over its limit";
     report::row(work, "calls", calls, None, Target::AtMost(1.0));
+}
+
+/// The scripts that Redis runs, heartbeats included, for each hundred requests of a flood.
+pub(super) fn calls_per_hundred(redis: &Redis, load: &Load) -> f64 {
+    let [calls] = alternate([&mut || {
+        let before = redis.script_calls();
+        let requests = load.flood();
+        (redis.script_calls() - before) as f64 * 100.0 / requests as f64
+    }]);
+    calls
 }
