@@ -42,7 +42,9 @@ impl Driver {
         let driver = Self { router, node };
         while let Some(link) = driver.connect().await {
             let Err(fault) = driver.serve(link).await else { break };
-            if !fault.is_disconnection() {
+            if fault.is_disconnection() {
+                driver.router.health.report(&driver.node.address, Err(&fault));
+            } else {
                 driver.fail(&fault);
                 sleep(RETRY_EVERY).await;
             }
