@@ -93,7 +93,7 @@ impl Period {
     }
 
     /// When the window that holds `now` ends.
-    pub(crate) fn window_end(self, now: Micros) -> Micros {
+    pub fn window_end(self, now: Micros) -> Micros {
         let since_start = match self.alignment {
             Alignment::Epoch => now % self.length,
             Alignment::Monday => (now + Alignment::MONDAY_TO_EPOCH) % self.length,

@@ -33,6 +33,12 @@ impl ManualClock {
         self.0.store(since_epoch(time), Relaxed);
     }
 
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn set_micros(&self, time: Micros) {
+        self.0.store(time.min(END_OF_TIME), Relaxed);
+    }
+
     /// Moves it forwards.
     pub fn advance(&self, by: Duration) {
         let by = micros(by);

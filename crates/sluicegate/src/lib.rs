@@ -47,6 +47,8 @@ mod decision;
 pub mod http;
 mod keyed;
 mod limiter;
+#[cfg(feature = "tower")]
+pub mod replay;
 mod rules;
 mod store;
 mod wait;

@@ -60,12 +60,19 @@ impl TrustedProxies {
     /// The nearest address that is not a trusted proxy's. Anything beyond it is the client's own
     /// claim. At an entry that is no address, the proxy that wrote it counts as the client.
     pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        self.client_from(peer, || headers.get_all(&self.header).into_iter().map(AsRef::as_ref))
+    }
+
+    /// As [`client`](Self::client), from the header's lines. Only a trusted peer's are asked for.
+    pub fn client_from<'a, Lines>(&self, peer: IpAddr, lines: impl FnOnce() -> Lines) -> IpAddr
+    where
+        Lines: DoubleEndedIterator<Item = &'a [u8]>,
+    {
         let mut client = peer.to_canonical();
         if !self.trusts_hop(client, 0) {
             return client;
         }
-        let lines = headers.get_all(&self.header).into_iter().rev();
-        let entries = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
+        let entries = lines().rev().flat_map(|line| line.rsplit(|&byte| byte == b','));
         for (entry, hop) in entries.filter(|entry| !entry.trim_ascii().is_empty()).zip(1..) {
             let entry = if self.header == FORWARDED { forwarded_for(entry) } else { Some(entry) };
             let Some(reported) = entry.and_then(address) else { break };

@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// Checks whose cache misses are in flight at once in a batch.
-const LOOKAHEAD: usize = 16;
+pub(super) const LOOKAHEAD: usize = 16;
 
 /// A batch with a request that cannot be judged. Nothing in the batch was charged.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

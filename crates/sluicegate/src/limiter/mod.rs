@@ -8,6 +8,8 @@ mod edition;
 mod explain;
 mod log;
 mod receipt;
+#[cfg(feature = "tower")]
+pub(crate) mod replay;
 mod reservation;
 mod tally;
 

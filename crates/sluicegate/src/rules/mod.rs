@@ -11,6 +11,8 @@ mod facts;
 mod jwt;
 mod key;
 mod matching;
+#[cfg(feature = "tower")]
+pub(crate) mod outline;
 mod plan;
 mod read;
 mod rule;

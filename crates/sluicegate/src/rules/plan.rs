@@ -111,6 +111,16 @@ impl Plan {
         Ok(())
     }
 
+    /// Readies the plan to be made again.
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.lines.clear();
+        self.charges.clear();
+        self.attempts.clear();
+        self.keys.clear();
+    }
+
     /// Fills in a rule's line, if the rule applies.
     #[inline]
     fn apply<'a>(

@@ -169,6 +169,13 @@ impl Verdict {
         })
     }
 
+    /// Whether its rule admits the request only after a wait.
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn delays(&self) -> bool {
+        matches!(&self.finding, Finding::Counted(reading) if reading.admitted && reading.delay() > 0)
+    }
+
     /// Whether this stops the request.
     #[inline]
     pub(crate) fn refuses(&self) -> bool {

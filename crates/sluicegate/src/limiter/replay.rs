@@ -1,0 +1,158 @@
+//! The limiter on a clock that follows recorded requests, telling what each rule made of each.
+
+use std::{sync::Arc, time::SystemTime};
+
+use sluicegate_core::{Demand, Quota};
+
+use super::{Edition, Outcome, Reservation, batch::LOOKAHEAD, edition::Verdicts};
+use crate::{
+    AttributeError, AttributeSource, Decision, ManualClock, MemoryStore, Rules,
+    rules::{Hold, Plan, Treatment, Usage},
+    store::sealed::Backend,
+};
+
+/// A request from the past, with its response.
+pub trait Recorded: AttributeSource {
+    /// When it came, in microseconds since 1970.
+    fn time(&self) -> u64;
+    /// The caller's cost.
+    fn cost(&self) -> u64;
+    /// The response's status, for `count_if`.
+    fn status(&self) -> Option<u16>;
+    /// The response's headers, for `cost_from`.
+    fn response(&self) -> impl AttributeSource;
+}
+
+/// What one rule made of one request.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Judgement<'a> {
+    /// The rule's position in the file.
+    pub rule: usize,
+    /// The client's key, which may hold a credential: show [`Replayer::client_name`] instead.
+    /// `None` if there was nothing to count the request by.
+    pub key: Option<&'a [u8]>,
+    /// Whether the request lacked a part of the key.
+    pub key_missing: bool,
+    /// The limit that applied, unless the client is unlimited or banned.
+    pub quota: Option<Quota>,
+    /// What the request costs, given its response.
+    pub units: u64,
+    /// Whether the rule refused it or, in shadow, would have.
+    pub refused: bool,
+    /// Whether it was admitted, and this rule made it wait.
+    pub delayed: bool,
+}
+
+/// Decides recorded requests in memory, at their own times.
+#[derive(Debug)]
+pub struct Replayer {
+    edition: Edition<MemoryStore>,
+    clock: ManualClock,
+    plans: Vec<(Plan, Option<AttributeError>)>,
+}
+
+impl Replayer {
+    /// Starts with nothing used.
+    pub fn new(rules: Rules) -> Self {
+        let clock = ManualClock::new(SystemTime::UNIX_EPOCH);
+        let store = Arc::new(MemoryStore::options().clock(clock.clone()).build());
+        // A plan looks bans up, so it cannot be made before the requests ahead of it are decided.
+        let lookahead = if rules.has_bans() { 1 } else { LOOKAHEAD };
+        let plans = (0..lookahead).map(|_| Default::default()).collect();
+        Self { edition: Edition::new(rules, store, None), clock, plans }
+    }
+
+    /// Decides requests that are in time order, and settles each at once with its response.
+    /// `judged` hears from every rule that matched a request, and then `decided` of the request.
+    /// Both get its position.
+    #[inline]
+    pub fn replay<R: Recorded>(
+        &mut self,
+        requests: &[R],
+        mut judged: impl FnMut(usize, Judgement<'_>),
+        mut decided: impl FnMut(usize, Result<&Decision, AttributeError>),
+    ) {
+        let Self { edition, clock, plans } = self;
+        let (rules, store) = (&*edition.rules, &*edition.store);
+        let mut positions = 0..;
+        for requests in requests.chunks(plans.len()) {
+            for (request, (plan, error)) in requests.iter().zip(&mut *plans) {
+                clock.set_micros(request.time());
+                plan.clear();
+                let demand = Demand::new(request.cost());
+                *error = plan.make(rules, request, demand, Hold::ForResponse, store).err();
+                plan.charges.iter().for_each(|charge| store.prefetch(&charge.counter));
+            }
+            let planned = requests.iter().zip(&mut *plans);
+            for ((request, (plan, error)), position) in planned.zip(&mut positions) {
+                clock.set_micros(request.time());
+                match error.take() {
+                    Some(error) => decided(position, Err(error)),
+                    None => {
+                        let decision = edition.replay(request, plan, |one| judged(position, one));
+                        decided(position, Ok(&decision));
+                    }
+                }
+            }
+        }
+    }
+
+    /// A client's key for people. Whatever might be a credential shows only as a fingerprint.
+    pub fn client_name(&self, rule: usize, key: &[u8]) -> String {
+        self.edition.rules.client_name(rule, key).unwrap_or_default()
+    }
+
+    /// The store.
+    pub fn store(&self) -> &MemoryStore {
+        &self.edition.store
+    }
+}
+
+impl Edition<MemoryStore> {
+    #[inline]
+    fn replay(
+        &self,
+        request: &impl Recorded,
+        plan: &mut Plan,
+        mut judged: impl FnMut(Judgement<'_>),
+    ) -> Decision {
+        let (rules, store, clock) = (&*self.rules, &*self.store, self.store.clock());
+        let (mut verdicts, mut reservation) = (Verdicts::new(), Reservation::default());
+        plan.for_each_call(|charges| store.decide_now(charges, |verdict| verdicts.push(verdict)));
+        let decision = self.conclude(plan, &mut verdicts, &mut reservation);
+
+        let (status, response) = (request.status(), request.response());
+        if !reservation.is_empty() {
+            let outcome = Outcome::new().attributes(&response);
+            let outcome = status.map_or(outcome, |status| outcome.status(status));
+            // As at a door, the charge stands if the response names a cost that is no number.
+            let adjustments = reservation.adjustments(rules, &outcome, clock).unwrap_or_default();
+            adjustments.into_iter().for_each(|adjustment| drop(store.adjust(adjustment)));
+        }
+
+        let (mut charges, mut verdicts) = (plan.charges.iter(), verdicts.iter());
+        for (position, line) in plan.lines.iter().enumerate() {
+            let (charge, verdict) = match line.treatment {
+                Treatment::Charged => (charges.next(), verdicts.next()),
+                _ => (None, None),
+            };
+            let asked = charge.map_or(0, |charge| charge.demand.cost);
+            let real =
+                || Usage::new(rules, line, plan.cost).real(rules, None, status, &response, clock);
+            let unknown = matches!(line.treatment, Treatment::Unidentified | Treatment::Unreadable);
+            judged(Judgement {
+                rule: line.rule,
+                key: (!unknown).then(|| plan.client(line, rules).key),
+                key_missing: line.key_missing,
+                quota: charge.map(|charge| charge.quota),
+                units: if line.held { real().unwrap_or(asked) } else { asked },
+                refused: line.treatment == Treatment::Unreadable
+                    || plan.ban_on(position).is_some()
+                    || verdict.is_some_and(|verdict| !verdict.fits()),
+                delayed: decision.allowed() && verdict.is_some_and(|verdict| verdict.delays()),
+            });
+        }
+        decision
+    }
+}
