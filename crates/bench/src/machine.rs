@@ -61,10 +61,13 @@ pub(crate) fn resident_bytes() -> f64 {
 
 /// The `sluicegate` that was built beside this program, with one worker thread.
 pub(crate) fn sluicegate(subcommand: &str) -> Command {
-    let this = std::env::current_exe().expect("this program's path");
-    let mut command = Command::new(this.with_file_name("sluicegate"));
+    let mut command = Command::new(sluicegate_path());
     command.args([subcommand, "--threads=1"]);
     command
+}
+
+pub(crate) fn sluicegate_path() -> PathBuf {
+    std::env::current_exe().expect("this program's path").with_file_name("sluicegate")
 }
 
 pub(crate) fn runtime() -> tokio::runtime::Runtime {

@@ -7,6 +7,7 @@ pub(crate) mod footprint;
 mod gateway;
 mod library;
 mod redis;
+mod replay;
 mod rules;
 mod service;
 
@@ -27,5 +28,6 @@ pub(crate) const GROUPS: &[(&str, fn())] = &[
     ("redis-large", redis::ten_million_clients),
     ("approximate", consistency::approximate),
     ("regions", consistency::regions),
+    ("replay", replay::combined_log),
     ("faults", faults::all),
 ];

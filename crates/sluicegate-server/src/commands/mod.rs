@@ -28,7 +28,8 @@ pub(crate) enum Command {
         after_help = "Example:\n  sluicegate explain --rules rules.yaml ip=192.0.2.1 path=/login"
     )]
     Explain(explain::Explain),
-    /// Decide recorded requests at their recorded times
+    /// Try rules on access logs, and show who would have been refused
+    #[command(after_help = "Example:\n  sluicegate replay --rules rules.yaml access.log*")]
     Replay(replay::Replay),
 }
 

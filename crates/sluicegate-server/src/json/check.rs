@@ -141,7 +141,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Attributes<'a> {
 }
 
 /// An integer keeps its digits, so that long ids do not fall together as floats would.
-fn text_of(json: &str) -> Option<Cow<'_, str>> {
+pub(crate) fn text_of(json: &str) -> Option<Cow<'_, str>> {
     match json.as_bytes().first()? {
         b'"' if json.contains('\\') => serde_json::from_str::<String>(json).ok().map(Cow::Owned),
         b'"' => json.get(1..json.len() - 1).map(Cow::Borrowed),

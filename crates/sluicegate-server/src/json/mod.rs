@@ -4,6 +4,6 @@ mod check;
 mod decision;
 
 pub(crate) use self::{
-    check::{Attributes, Batch, Check, Cost, MAX_BATCH, Object, parse},
+    check::{Attributes, Batch, Check, Cost, MAX_BATCH, Object, parse, text_of},
     decision::write_decision,
 };

@@ -1,0 +1,137 @@
+//! Requests packed together, so that none needs an allocation of its own.
+
+use std::{net::IpAddr, ops::Range};
+
+use serde::{Deserialize, Serialize};
+use sluicegate::{
+    AttributeSource, Name, Values,
+    replay::{RESPONSE, Recorded},
+};
+
+use super::wanted::{Slot, Wanted};
+
+/// Microseconds since 1970.
+pub(super) type Time = u64;
+pub(super) const SECOND: Time = 1_000_000;
+
+/// The parts of a request that have a fixed size.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Head {
+    pub(super) time: Time,
+    /// Its log's place on the command line, and its line there.
+    pub(super) log: u32,
+    pub(super) line: u64,
+    pub(super) cost: u64,
+    pub(super) ip: Option<IpAddr>,
+    pub(super) status: Option<u16>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Batch {
+    /// Each request, with where its fields lie in `fields`.
+    heads: Vec<(Head, Range<usize>)>,
+    fields: Vec<u8>,
+}
+
+/// The attributes of one request, end to end: a slot, a length and the value.
+#[derive(Clone, Copy)]
+pub(super) struct Fields<'a>(pub(super) &'a [u8]);
+
+pub(super) struct Request<'a> {
+    pub(super) head: &'a Head,
+    fields: Fields<'a>,
+    wanted: &'a Wanted,
+}
+
+struct Response<'a>(Fields<'a>, &'a Wanted);
+
+impl Batch {
+    #[inline]
+    pub(super) fn push(&mut self, head: Head, fields: Fields<'_>) {
+        let start = self.fields.len();
+        self.fields.extend_from_slice(fields.0);
+        self.heads.push((head, start..self.fields.len()));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.heads.is_empty()
+    }
+
+    /// Whether it is worth handing to another thread, and still fits the processor's cache.
+    pub(super) fn is_full(&self) -> bool {
+        self.heads.len() >= 2048 || self.fields.len() >= 1 << 20
+    }
+
+    /// Empties the batch, in time order. Requests of one moment keep the order of the logs.
+    pub(super) fn drain_in_order(&mut self, mut each: impl FnMut(Head, Fields<'_>)) {
+        self.heads.sort_by_key(|(head, _)| (head.time, head.log, head.line));
+        self.heads.drain(..).for_each(|(head, at)| each(head, Fields(&self.fields[at])));
+        self.fields.clear();
+    }
+
+    pub(super) fn requests<'a>(&'a self, wanted: &'a Wanted) -> Vec<Request<'a>> {
+        let fields = |at: &Range<usize>| Fields(&self.fields[at.clone()]);
+        self.heads.iter().map(|(head, at)| Request { head, fields: fields(at), wanted }).collect()
+    }
+}
+
+impl Fields<'_> {
+    /// Appends a field whose value `write` appends.
+    #[inline]
+    pub(super) fn add(to: &mut Vec<u8>, slot: Slot, write: impl FnOnce(&mut Vec<u8>)) {
+        to.extend_from_slice(&u64::from(slot.0).to_le_bytes());
+        let start = to.len();
+        write(to);
+        let length = (to.len() - start) as u32;
+        to[start - 4..start].copy_from_slice(&length.to_le_bytes());
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (Slot, &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (slot, rest) = self.0.split_first_chunk()?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let (value, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        self.0 = rest;
+        Some((Slot(u32::from_le_bytes(*slot)), value))
+    }
+}
+
+impl AttributeSource for Request<'_> {
+    #[inline]
+    fn read(&self, name: &Name, values: &mut Values<'_>) {
+        if let ("ip", Some(ip)) = (name.as_str(), self.head.ip) {
+            return values.push(ip);
+        }
+        let named = self.fields.filter(|(slot, _)| self.wanted.name(*slot) == name.as_str());
+        named.for_each(|(_, value)| values.push(value));
+    }
+}
+
+impl AttributeSource for Response<'_> {
+    fn read(&self, name: &Name, values: &mut Values<'_>) {
+        let is_it = |slot| self.1.name(slot).strip_prefix(RESPONSE) == Some(name.as_str());
+        self.0.filter(|(slot, _)| is_it(*slot)).for_each(|(_, value)| values.push(value));
+    }
+}
+
+impl Recorded for Request<'_> {
+    fn time(&self) -> Time {
+        self.head.time
+    }
+
+    fn cost(&self) -> u64 {
+        self.head.cost
+    }
+
+    fn status(&self) -> Option<u16> {
+        self.head.status
+    }
+
+    fn response(&self) -> impl AttributeSource {
+        Response(self.fields, self.wanted)
+    }
+}

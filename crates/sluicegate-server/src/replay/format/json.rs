@@ -1,0 +1,144 @@
+//! Access logs with one JSON object a line.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+use smallvec::SmallVec;
+
+use super::{
+    Parser, Unreadable,
+    draft::{is_blank, request_line, split_url},
+    names::{Names, Role, fold},
+};
+use crate::{
+    json::{Cost, text_of},
+    replay::wanted::Slot,
+};
+
+/// Walks an object, and keeps the best field for each role.
+struct Search<'n, 'l> {
+    names: &'n Names,
+    /// The dotted path of the object that is being walked.
+    path: SmallVec<[u8; 128]>,
+    found: SmallVec<[(Role, usize, &'l str); 12]>,
+}
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Parser<'_> {
+    pub(super) fn json(&mut self, line: &[u8]) -> Result<(), Unreadable> {
+        // nginx passes a client's bytes on as they are.
+        let line = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::from);
+        let (path, found) = Default::default();
+        let mut search = Search { names: &self.formats.names, path, found };
+        search.walk(&line).map_err(|error| error.to_string())?;
+
+        let text = |role| search.raw(role).and_then(text_of);
+        let draft = &mut self.draft;
+        let time =
+            text(Role::Time).ok_or("it has no time: name the field with --field time=FIELD")?;
+        draft.head.time = self.times.any(time.as_bytes())?;
+        let mut is_request = false;
+        for &(role, _, raw) in &search.found {
+            let text = || text_of(raw).unwrap_or_default();
+            match role {
+                Role::Time | Role::Query => continue,
+                Role::Cost => {
+                    draft.head.cost = crate::json::parse::<Cost>(text().as_bytes())?.0;
+                }
+                // Another kind of status, such as `ok`, is none of ours.
+                Role::Attribute(Slot::STATUS) => {
+                    let _ = draft.set_status(text().as_bytes());
+                    continue;
+                }
+                Role::Attribute(Slot::IP) => draft.set_peer(text().as_bytes())?,
+                Role::RequestLine | Role::Attribute(Slot::PATH) => {}
+                Role::Attribute(slot) if raw.starts_with('[') => {
+                    items(raw)
+                        .filter_map(text_of)
+                        .for_each(|line| draft.set(slot, line.as_bytes()));
+                }
+                Role::Attribute(slot) => draft.set(slot, text().as_bytes()),
+            }
+            is_request = true;
+        }
+        if !is_request {
+            return Err("it has no client or request: name their fields with --field".into());
+        }
+
+        let request = text(Role::RequestLine).unwrap_or_default();
+        let (method, target) = request_line(request.as_bytes()).unwrap_or_default();
+        if search.raw(Role::Attribute(Slot::METHOD)).is_none() {
+            draft.set(Slot::METHOD, method);
+        }
+        // The request line has the path as it was sent, which nginx's `$uri` is not.
+        match (target, text(Role::Attribute(Slot::PATH)), text(Role::Query)) {
+            (b"", Some(path), Some(query)) if !path.contains('?') => {
+                draft.set(Slot::PATH, split_url(format!("{path}?{query}").as_bytes()).1);
+            }
+            (b"", Some(path), _) => draft.set(Slot::PATH, split_url(path.as_bytes()).1),
+            _ => draft.set(Slot::PATH, split_url(target).1),
+        }
+        Ok(())
+    }
+}
+
+fn items(array: &str) -> impl Iterator<Item = &str> {
+    let items: Vec<&RawValue> = serde_json::from_str(array).unwrap_or_default();
+    items.into_iter().map(RawValue::get)
+}
+
+impl<'l> Search<'_, 'l> {
+    fn walk(&mut self, object: &'l str) -> serde_json::Result<()> {
+        let mut json = serde_json::Deserializer::from_str(object);
+        json.deserialize_map(&mut *self)?;
+        json.end()
+    }
+
+    fn raw(&self, role: Role) -> Option<&'l str> {
+        self.found.iter().find(|found| found.0 == role).map(|found| found.2)
+    }
+
+    fn offer(&mut self, role: Role, rank: usize, raw: &'l str) {
+        match self.found.iter_mut().find(|found| found.0 == role) {
+            Some(found) if rank < found.1 => *found = (role, rank, raw),
+            Some(_) => {}
+            None => self.found.push((role, rank, raw)),
+        }
+    }
+}
+
+impl<'l> Visitor<'l> for &mut Search<'_, 'l> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'l>>(self, mut object: M) -> Result<(), M::Error> {
+        let depth = self.path.len();
+        while let Some(Key(name)) = object.next_key()? {
+            self.path.truncate(depth);
+            self.path.extend(name.bytes().map(fold));
+            let Some(uses) = self.names.uses(&self.path) else {
+                object.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            match object.next_value::<&RawValue>()?.get() {
+                inner if inner.starts_with('{') && uses.leads_on => {
+                    self.path.push(b'.');
+                    self.walk(inner).map_err(serde::de::Error::custom)?;
+                }
+                raw if raw.starts_with('{') || raw == "null" => {}
+                raw if is_blank(raw.trim_matches('"').as_bytes()) => {}
+                raw => uses.roles.iter().for_each(|&(role, rank)| self.offer(role, rank, raw)),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! What the fields of a JSON log are called: by nginx, Caddy and Traefik, and by `--field`.
+
+use std::str::FromStr;
+
+use ahash::HashMap;
+use sluicegate::replay::STATUS;
+
+use crate::replay::wanted::{Slot, Wanted};
+
+/// The usual fields for each name, best first. Letter case and `-` or `_` make no difference.
+const USUAL: [(&str, &str); 10] = [
+    (
+        "time",
+        "StartUTC msec ts time_iso8601 @timestamp timestamp start_time time time_local StartLocal",
+    ),
+    (
+        "ip",
+        "remote_addr request.remote_ip request.remote_addr ClientAddr ClientHost \
+         downstream_remote_address remote_ip client_ip",
+    ),
+    ("request", "request"),
+    ("method", "request_method request.method RequestMethod"),
+    ("path", "request_uri request.uri RequestPath uri"),
+    ("query", "args query_string"),
+    ("host", "host http_host request.host RequestHost authority vhost server_name"),
+    ("user", "remote_user user_id ClientUsername"),
+    (STATUS, "status DownstreamStatus response_code status_code"),
+    ("header.referer", "http_referrer referrer"),
+];
+
+/// What comes before the name of a header, a cookie or a parameter.
+const PREFIXES: [(&str, &[&str]); 4] = [
+    ("header.", &["http_", "request.headers.", "request_", ""]),
+    ("response.header.", &["sent_http_", "upstream_http_", "resp_headers.", "downstream_"]),
+    ("cookie.", &["cookie_"]),
+    ("query.", &["arg_"]),
+];
+
+/// `NAME=FIELD` on the command line.
+#[derive(Clone)]
+pub(crate) struct Mapping {
+    name: String,
+    field: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Time,
+    /// `GET /path HTTP/1.1`.
+    RequestLine,
+    /// The query, where the path comes without it.
+    Query,
+    Cost,
+    Attribute(Slot),
+}
+
+/// What one field is good for.
+#[derive(Default)]
+pub(super) struct Uses {
+    /// Of the fields that a line has for a role, the one of the lowest rank is taken.
+    pub(super) roles: Vec<(Role, usize)>,
+    /// It is an object with useful fields.
+    pub(super) leads_on: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Names {
+    /// By dotted path, as [`fold`] spells it.
+    fields: HashMap<Vec<u8>, Uses>,
+    ranks: usize,
+}
+
+impl FromStr for Mapping {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('=').map(|(name, field)| (name.trim(), field.trim()));
+        let parts = parts.filter(|(name, field)| !name.is_empty() && !field.is_empty());
+        let (name, field) = parts.ok_or("write NAME=FIELD, such as ip=client.address")?;
+        let name = if name == "status" { STATUS } else { name };
+        Ok(Self { name: name.to_owned(), field: field.to_owned() })
+    }
+}
+
+impl Mapping {
+    /// A number stands for a field after a Combined line's user agent.
+    pub(super) fn extra(&self, wanted: &Wanted) -> Option<(usize, Slot)> {
+        Some((self.field.parse::<usize>().ok()?.checked_sub(1)?, wanted.find(&self.name)?))
+    }
+}
+
+impl Names {
+    pub(super) fn new(wanted: &Wanted, mappings: &[Mapping]) -> Self {
+        let role = |name: &str| match name {
+            "time" => Some(Role::Time),
+            "request" => Some(Role::RequestLine),
+            "query" => Some(Role::Query),
+            "cost" => Some(Role::Cost),
+            "path" => Some(Role::Attribute(Slot::PATH)),
+            STATUS => Some(Role::Attribute(Slot::STATUS)),
+            name => wanted.find(name).map(Role::Attribute),
+        };
+        let mut names = Self::default();
+        for Mapping { name, field } in mappings {
+            names.add(field, role(name));
+        }
+        // No usual name stands in for a field that the user has named.
+        let mapped: Vec<_> = mappings.iter().filter(|m| m.extra(wanted).is_none()).collect();
+        let is_open = |open: &Role| mapped.iter().all(|m| role(&m.name) != Some(*open));
+        let mut guess = |field: &str, role: Option<Role>| names.add(field, role.filter(is_open));
+        for (name, fields) in USUAL {
+            fields.split(' ').for_each(|field| guess(field, role(name)));
+        }
+        for (slot, name) in wanted.iter() {
+            let role = Some(Role::Attribute(slot));
+            guess(name, role);
+            for (kind, prefixes) in PREFIXES {
+                let Some(own) = name.strip_prefix(kind) else { continue };
+                prefixes.iter().for_each(|prefix| guess(&format!("{prefix}{own}"), role));
+            }
+        }
+        guess("path", role("path"));
+        // Traefik puts the header here, if the peer was allowed to send it.
+        guess("ClientHost", role("header.x-forwarded-for"));
+        names
+    }
+
+    #[inline]
+    pub(super) fn uses(&self, path: &[u8]) -> Option<&Uses> {
+        self.fields.get(path)
+    }
+
+    fn add(&mut self, field: &str, role: Option<Role>) {
+        let Some(role) = role else { return };
+        let path: Vec<u8> = field.bytes().map(fold).collect();
+        for dot in memchr::memchr_iter(b'.', &path) {
+            self.fields.entry(path[..dot].into()).or_default().leads_on = true;
+        }
+        self.ranks += 1;
+        self.fields.entry(path).or_default().roles.push((role, self.ranks));
+    }
+}
+
+#[inline]
+pub(super) fn fold(byte: u8) -> u8 {
+    if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() }
+}

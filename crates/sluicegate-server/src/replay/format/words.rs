@@ -1,0 +1,49 @@
+//! The fields of a text line: bare words, and strings in quotation marks.
+
+use memchr::memchr2;
+
+pub(super) struct Words<'a>(pub(super) &'a [u8]);
+
+impl<'a> Words<'a> {
+    /// The next field that is in quotation marks.
+    #[inline]
+    pub(super) fn next_quoted(&mut self) -> Option<&'a [u8]> {
+        let quote = self.0.iter().position(|&byte| byte == b'"')?;
+        self.0 = &self.0[quote..];
+        self.next()
+    }
+}
+
+impl<'a> Iterator for Words<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let (word, rest) = match self.0.trim_ascii_start() {
+            [] => return None,
+            [b'"', quoted @ ..] => {
+                let end = closing_quote(quoted)?;
+                (&quoted[..end], &quoted[end + 1..])
+            }
+            bare => {
+                bare.split_at(bare.iter().position(u8::is_ascii_whitespace).unwrap_or(bare.len()))
+            }
+        };
+        self.0 = rest;
+        Some(word)
+    }
+}
+
+/// Envoy escapes nothing, so a quotation mark ends a field only if a space follows.
+#[inline]
+fn closing_quote(text: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr2(b'"', b'\\', text.get(at..)?)?;
+        match text[at] {
+            b'\\' => at += 2,
+            _ if text.get(at + 1).is_none_or(u8::is_ascii_whitespace) => return Some(at),
+            _ => at += 1,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The report as one page, which runs no script and loads nothing.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{
+    Document, Report,
+    chart::Chart,
+    document::{Block, Table, figure, part},
+};
+
+const HEAD: &str = r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Sluicegate replay</title>"#;
+
+pub(in crate::replay) struct Page<'a>(pub(in crate::replay) &'a Document<'a>);
+
+/// Text that must stay text.
+pub(super) struct Escaped<'a>(pub(super) &'a str);
+
+impl Display for Page<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Report { requests, allowed, denied, skipped, ref skipped_lines, .. } = *self.0.report;
+        writeln!(f, "{HEAD}\n<style>\n{}</style>", include_str!("page.css"))?;
+        writeln!(f, "<main><section><h1>Sluicegate replay</h1><dl>")?;
+        for (name, value) in [
+            ("Requests", figure(requests)),
+            ("Allowed", part(allowed, requests)),
+            ("Refused", part(denied, requests)),
+            ("Lines skipped", figure(skipped)),
+        ] {
+            writeln!(f, "<div><dt>{name}</dt><dd>{}</dd></div>", Escaped(&value))?;
+        }
+        writeln!(f, "</dl>")?;
+        for block in &self.0.blocks {
+            match block {
+                Block::Heading(text) => {
+                    writeln!(f, "</section><section><h2>{}</h2>", Escaped(text))?
+                }
+                Block::Text(text) => writeln!(f, "<p>{}</p>", Escaped(text))?,
+                Block::Warning(text) => writeln!(f, "<p class=warning>{}</p>", Escaped(text))?,
+                Block::Table(table) => write_table(table, f)?,
+                Block::Timeline(timeline) => Chart::over_time(timeline, self.0).fmt(f)?,
+                Block::Peaks(peaks) => Chart::of_peaks(peaks).iter().try_for_each(|c| c.fmt(f))?,
+            }
+        }
+        if !skipped_lines.is_empty() {
+            writeln!(f, "</section><section><h2>The first lines that were skipped</h2>")?;
+        }
+        for line in skipped_lines {
+            writeln!(f, "<p>{}:{}: {}</p>", Escaped(&line.log), line.line, Escaped(&line.why))?;
+        }
+        writeln!(f, "</section></main>\n</html>")
+    }
+}
+
+fn write_table(Table { head, rows }: &Table, f: &mut Formatter<'_>) -> fmt::Result {
+    write!(f, "<div class=wide><table><tr>")?;
+    head.iter().try_for_each(|title| write!(f, "<th scope=col>{title}</th>"))?;
+    for row in rows {
+        write!(f, "</tr>\n<tr>")?;
+        row.iter().try_for_each(|cell| write!(f, "<td>{}</td>", Escaped(cell)))?;
+    }
+    writeln!(f, "</tr></table></div>")
+}
+
+impl Display for Escaped<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|letter| match letter {
+            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(letter)),
+            _ => write!(f, "{letter}"),
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! What one rule did.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use anyhow::Result;
+use sluicegate::replay::{Judgement, Outline};
+
+use super::{
+    client::{Client, Span},
+    clients::Clients,
+    timeline::Timeline,
+};
+use crate::replay::{
+    batch::Time,
+    report::{self, BANDS, Moment, NewlyRefused, Offender, Peaks},
+};
+
+pub(super) struct RuleTally {
+    pub(super) outline: Outline,
+    requests: u64,
+    refused: u64,
+    delayed: u64,
+    newly_refused: u64,
+    missing_key: u64,
+    timeline: Timeline,
+    pub(super) clients: Clients,
+}
+
+/// The clients with the most refusals. Of equals, those refused first.
+struct Worst {
+    room: usize,
+    clients: BTreeMap<Rank, (Client, Span)>,
+}
+
+/// The refusals, the time of the first, and the key.
+type Rank = (Reverse<u64>, Time, Vec<u8>);
+
+impl RuleTally {
+    pub(super) fn new(outline: Outline) -> Self {
+        Self {
+            outline,
+            requests: 0,
+            refused: 0,
+            delayed: 0,
+            newly_refused: 0,
+            missing_key: 0,
+            timeline: Timeline::new(),
+            clients: Clients::new(),
+        }
+    }
+
+    /// `baseline` says whether the baseline allowed the request, if there is one.
+    #[inline]
+    pub(super) fn add(&mut self, judgement: Judgement<'_>, time: Time, baseline: Option<bool>) {
+        let Judgement { key, key_missing, quota, units, refused, delayed, .. } = judgement;
+        let is_new = refused && baseline == Some(true) && self.outline.mode == "enforce";
+        self.requests += 1;
+        self.refused += u64::from(refused);
+        self.delayed += u64::from(delayed);
+        self.newly_refused += u64::from(is_new);
+        self.missing_key += u64::from(key_missing);
+        self.timeline.add(time, refused);
+
+        let Some(key) = key else { return };
+        self.clients.update(key, |client| {
+            client.requests += 1;
+            if let Some(quota) = &quota {
+                client.ask(units, quota, time);
+            }
+            if refused || baseline == Some(false) {
+                let refusals = client.refusals.get_or_insert_default();
+                refusals.before += u64::from(baseline == Some(false));
+                if refused {
+                    refusals.now.add(time);
+                }
+                if is_new {
+                    refusals.newly.add(time);
+                }
+            }
+        });
+    }
+
+    /// `name` spells a client's key, and `top` clients are listed.
+    pub(super) fn finish(
+        self,
+        (from, to): (Time, Time),
+        top: usize,
+        name: impl Fn(&[u8]) -> String,
+    ) -> Result<(report::Rule, NewlyRefused)> {
+        let Self { outline, requests, refused, delayed, missing_key, .. } = self;
+        let (mut clients, mut clients_refused) = (0, 0);
+        let (mut newly_clients, mut first_time) = (0, 0);
+        let (mut worst, mut newly_worst) = (Worst::new(top), Worst::new(top));
+        let (mut peaks, mut bands) = (BTreeMap::new(), [0; BANDS.len() + 1]);
+        self.clients.finish(|key, client| {
+            clients += 1;
+            *peaks.entry(client.peak).or_insert(0) += 1;
+            if let Some(limit) = client.limit {
+                let within = |band: &u64| u128::from(client.peak) * 100 <= u128::from(limit * band);
+                bands[BANDS.partition_point(|band| !within(band))] += 1;
+            }
+            let Some(refusals) = client.refusals.as_deref() else { return };
+            clients_refused += u64::from(refusals.now.count > 0);
+            newly_clients += u64::from(refusals.newly.count > 0);
+            first_time += u64::from(refusals.newly.count > 0 && refusals.before == 0);
+            worst.offer(key, &client, refusals.now);
+            newly_worst.offer(key, &client, refusals.newly);
+        })?;
+        let rule = report::Rule {
+            name: outline.name,
+            mode: outline.mode,
+            algorithm: outline.quota.map(|quota| quota.algorithm().name()),
+            limit: outline.quota.map_or("unlimited".into(), |quota| quota.to_string()),
+            requests,
+            refused,
+            delayed,
+            clients,
+            clients_refused,
+            missing_key,
+            lacks: Vec::new(),
+            worst: worst.finish(&name),
+            peaks: Peaks::new(peaks, bands, outline.quota),
+            timeline: self.timeline.finish(from, to),
+        };
+        let newly = NewlyRefused {
+            rule: outline.name,
+            requests: self.newly_refused,
+            clients: newly_clients,
+            clients_never_refused_before: first_time,
+            worst: newly_worst.finish(&name),
+        };
+        Ok((rule, newly))
+    }
+}
+
+impl Worst {
+    fn new(room: usize) -> Self {
+        Self { room, clients: BTreeMap::new() }
+    }
+
+    fn offer(&mut self, key: &[u8], client: &Client, refused: Span) {
+        if refused.count > 0 {
+            let rank = (Reverse(refused.count), refused.first, key.to_vec());
+            self.clients.insert(rank, (client.clone(), refused));
+        }
+        if self.clients.len() > self.room {
+            self.clients.pop_last();
+        }
+    }
+
+    fn finish(self, name: impl Fn(&[u8]) -> String) -> Vec<Offender> {
+        let offender = |((_, _, key), (client, refused)): (Rank, (Client, Span))| Offender {
+            client: name(&key),
+            requests: client.requests,
+            refused: refused.count,
+            first_refused: Moment(refused.first),
+            last_refused: Moment(refused.last),
+            peak: client.peak,
+            peak_at: client.limit.map(|_| Moment(client.peak_at)),
+        };
+        self.clients.into_iter().map(offender).collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! Replay reads the same traffic alike, however it was logged.
+
+use std::{fs, io::Write, process::Stdio};
+
+use flate2::{Compression, write::GzEncoder};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    replay_report::{combined, report},
+    support::{Ran, run, sluicegate},
+};
+
+/// Applies only if every attribute was read right, and counts only if the status was.
+const RULES: &str = r#"
+rules:
+  - name: all
+    match: { method: POST, path: /login, query.next: "a b", header.user-agent: 'tool "x"/1' }
+    limit: 1/min
+    count_if: { status: 401 }
+"#;
+
+/// Each has 192.0.2.7 fail a login at 2027-01-02T12:05:59Z.
+const LINES: &[&str] = &[
+    r#"192.0.2.7 - - [02/Jan/2027:12:05:59 +0000] "POST /login?next=a+b HTTP/1.1" 401 5 "-" "tool \x22x\x22/1""#,
+    r#"192.0.2.7 - al ice [02/Jan/2027:15:35:59 +0330] "POST /login?next=a b HTTP/2.0" 401 - "" "tool \"x\"/1" "-" rt=0.1"#,
+    r#"shop.test:443 192.0.2.7 - - [01/Jan/2027:23:05:59 -1300] "POST /login?next=a+b" 401 5 "-" "tool \"x\"/1""#,
+    r#"10.0.0.1:80 ::ffff:192.0.2.7 - "" [2027-01-02T13:05:59+01:00] "POST http://shop.test/login?next=a+b HTTP/1.1" 401 5 "-" "tool \"x\"/1""#,
+    r#"Jan  2 12:05:59 web nginx[7]: 192.0.2.7 - [x] [02/Jan/2027:12:05:59.000 +0000] "POST /login?next=a+b HTTP/1.1" 401 5 "-" "tool \"x\"/1""#,
+    r#"[2027-01-02T12:05:59.000Z] "POST /login?next=a+b HTTP/1.1" 401 - 0 5 3 2 "198.51.100.1,192.0.2.7" "tool "x"/1" "id" "shop.test" "10.0.0.2:80""#,
+    r#"[2027-01-02T12:05:59.000Z] "POST /login?next=a+b HTTP/2" 401 - via_upstream - "-" 0 5 3 2 "-" "tool "x"/1" "id" "shop.test" "10.0.0.2:80" inbound|80|| 127.0.0.6:4 10.0.0.2:80 192.0.2.7:5000 - default"#,
+    r#"https 2027-01-02T12:05:59.000000Z app/shop/1 192.0.2.7:5000 10.0.0.2:80 0.0 0.1 0.0 401 401 9 5 "POST https://shop.test:443/login?next=a+b HTTP/1.1" "tool \x22x\x22/1" - - arn "Root=1" "-" "-" 0 2027-01-02T12:05:58.900000Z "forward" "-" "-""#,
+    r#"{"time_local":"02/Jan/2027:12:05:59 +0000","remote_addr":"192.0.2.7","request":"POST /login?next=a+b HTTP/1.1","status":"401","http_user_agent":"tool \"x\"/1"}"#,
+    r#"{"msec":"1798891559.000","remote_addr":"192.0.2.7","request_method":"POST","uri":"/login","args":"next=a+b","status":401,"http_user_agent":"tool \"x\"/1"}"#,
+    r#"{"ts":1798891559.0000001,"request":{"remote_ip":"192.0.2.7","client_ip":"10.9.9.9","method":"POST","uri":"/login?next=a+b","headers":{"User-Agent":["tool \"x\"/1"]}},"status":401}"#,
+    r#"{"ClientAddr":"192.0.2.7:5000","ClientHost":"10.9.9.9","DownstreamStatus":401,"RequestMethod":"POST","RequestPath":"/login?next=a+b","StartUTC":"2027-01-02T12:05:59Z","request_User-Agent":"tool \"x\"/1","time":"2027-01-02T12:06:09Z"}"#,
+    r#"{"time":"2027-01-02T12:05:59Z","attributes":{"ip":"192.0.2.7","method":"POST","path":"/login?next=a+b","header.User-Agent":"tool \"x\"/1"},"status":401}"#,
+];
+
+#[track_caller]
+fn assert_reads(line: &str, flags: &[&str]) {
+    let passed = line.replace("401", "200");
+    let report = report(RULES, &[&passed, line, line].join("\n"), flags);
+    let (rule, worst) = (&report["rules"][0], &report["rules"][0]["worst"][0]);
+    assert_eq!(
+        json!([report["denied"], rule["lacks"], worst["client"], worst["first_refused"]]),
+        json!([1, [], "ip=192.0.2.7", "2027-01-02T12:05:59Z"]),
+        "{line}"
+    );
+}
+
+fn clients(report: &Value) -> Vec<&str> {
+    let worst = report["rules"][0]["worst"].as_array().unwrap();
+    worst.iter().map(|one| one["client"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn every_format_gives_the_same_request() {
+    LINES.iter().for_each(|line| assert_reads(line, &[]));
+}
+
+#[test]
+fn a_line_cut_anywhere_is_read_or_skipped() {
+    let cuts: Vec<_> = LINES.iter().flat_map(|l| (1..=l.len()).map(|end| &l[..end])).collect();
+    let report = report(RULES, &cuts.join("\n"), &[]);
+    let count = |name: &str| report[name].as_u64().unwrap() as usize;
+    assert_eq!(count("requests") + count("skipped"), cuts.len());
+}
+
+#[test]
+fn the_fields_of_any_other_log_can_be_named() {
+    let line = r#"{"at":1798891559000,"remote_addr":"10.0.0.1","peer":{"ip":"192.0.2.7"},"http.verb":"POST","url":"https://shop.test/login?next=a+b","ua":"tool \"x\"/1","code":401}"#;
+    let fields = "--field=time=at,ip=peer.ip,method=http.verb,path=url,status=code";
+    assert_reads(line, &[fields, "--field=header.User-Agent=ua"]);
+    run(&[("r", RULES), ("log", line)], &["replay", "--rules=r", "log"])
+        .fails_with("--field time=");
+
+    let rules = "rules: [{ name: a, key: tenant, limit: 0/s }]";
+    let extra = combined(1, 0, "/").replace('\n', r#" 0.1 "acme inc""#);
+    assert_eq!(clients(&report(rules, &extra, &["--field=tenant=2"])), ["tenant=acme inc"]);
+}
+
+#[test]
+fn a_time_without_a_zone_is_not_guessed() {
+    let line = LINES[8].replace("02/Jan/2027:12:05:59 +0000", "2027-01-02 07:05:59");
+    run(&[("r", RULES), ("log", &line)], &["replay", "--rules=r", "log"]).fails_with("--time-zone");
+    assert_reads(&line, &["--time-zone", "-05:00"]);
+}
+
+#[test]
+fn the_host_and_the_user_are_read_where_a_format_has_them() {
+    let rules = "rules: [{ name: a, key: host, limit: 0/s }]";
+    for line in [2, 3, 5, 6, 7].map(|index| LINES[index].replace("10.0.0.1:80 ", "")) {
+        assert_eq!(clients(&report(rules, &line, &[])), ["host=shop.test"], "{line}");
+    }
+    let common = r#"2001:db8::1 - bob [02/Jan/2027:12:05:59 +0000] "\x16\x03" 400 0"#;
+    let rules = "rules: [{ name: a, key: [ip, user], limit: 0/s }]";
+    assert_eq!(clients(&report(rules, common, &[])), ["ip=2001:db8::/64 user=bob"]);
+}
+
+#[test]
+fn forwarded_addresses_count_only_from_trusted_proxies() {
+    let (rules, chain) = ("rules: [{ name: a, limit: 0/s }]", "203.0.113.9, 198.51.100.1");
+    for line in [
+        format!(r#"{} "{chain}""#, LINES[0]),
+        LINES[0].replace("192.0.2.7", &format!("{chain}, 192.0.2.7")),
+        LINES[5].to_owned(),
+        LINES[8].replace('}', &format!(r#","http_x_forwarded_for":"{chain}"}}"#)),
+        LINES[10]
+            .replace(r#""User-"#, r#""X-Forwarded-For":["203.0.113.9","198.51.100.1"],"User-"#),
+        LINES[11].replace("10.9.9.9", chain),
+    ] {
+        for (trusted, client) in
+            [("none", "192.0.2.7"), ("10.0.0.0/8", "192.0.2.7"), ("192.0.2.0/24", "198.51.100.1")]
+        {
+            let report = report(rules, &line, &["--trusted-proxies", trusted]);
+            assert_eq!(clients(&report), [format!("ip={client}")], "{line}");
+        }
+    }
+}
+
+#[test]
+fn gzip_and_standard_input_merge_with_plain_files() {
+    let zip = |seconds: [u64; 2]| {
+        let mut member = GzEncoder::new(Vec::new(), Compression::fast());
+        member.write_all(seconds.map(|at| combined(1, at, "/")).concat().as_bytes()).unwrap();
+        member.finish().unwrap()
+    };
+    let (folder, zipped) =
+        (TempDir::new().unwrap(), [zip([0, 3_000]), zip([6_000, 9_000])].concat());
+    let write = |name, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
+    write("r", b"rules: [{ name: a, limit: 1/min }]");
+    write("old", &zipped);
+    write("cut", &zipped[..zipped.len() - 9]);
+    write("empty", b"");
+    write(
+        "new",
+        [3_001, 20_000].map(|at| combined(1, at, "/").replace('\n', "\r")).concat().as_bytes(),
+    );
+    let replay = |logs: &[&str]| {
+        let mut command = sluicegate(&[&["replay", "--rules=r"], logs].concat());
+        let input = Stdio::from(fs::File::open(folder.path().join("old")).unwrap());
+        Ran::from(command.current_dir(&folder).stdin(input).output().unwrap())
+    };
+    let ran = replay(&["new", "empty", "-", "old"]);
+    assert!(ran.out.starts_with("requests: 10, allowed: 5, denied: 5, skipped: 0"), "{ran:?}");
+    assert_eq!(ran.err, "");
+    replay(&["cut"]).fails_with("cannot read cut");
+    replay(&["empty"]).fails_with("no request");
+    replay(&["old", "missing"]).fails_with("cannot open missing");
+}
