@@ -46,6 +46,7 @@ mod decision;
 #[cfg(feature = "tower")]
 pub mod http;
 mod keyed;
+mod latency;
 mod limiter;
 #[cfg(feature = "tower")]
 pub mod replay;
@@ -57,21 +58,24 @@ pub use attributes::{AttributeError, AttributeSource, Attributes, Name, Problem,
 pub use clock::ManualClock;
 pub use decision::{Decision, Refusal, Standing};
 pub use keyed::{Key, KeyedLimiter};
+pub use latency::Latencies;
 pub use limiter::{
-    Ask, BatchError, Checking, Limiter, Outcome, ReceiptError, Reservation, Reserving, RuleCounts,
-    Settling,
+    Ask, BatchError, Checking, ClientAction, ClientStatus, Limiter, Outcome, ReceiptError,
+    RefusedClient, Reservation, Reserving, RuleCounts, Settling,
 };
 #[cfg(feature = "tokio")]
 pub use limiter::{CheckingDescriptors, Descriptor, DescriptorStatus, Hits, Ruling};
 #[cfg(feature = "tokio")]
 pub use rules::EnvoyConfig;
-pub use rules::{Explanation, Rules, RulesError, Warning};
+pub use rules::{Bundle, Explanation, Mode, RuleSummary, Rules, RulesError, Switch, Warning};
 #[cfg(feature = "jwt")]
 pub use rules::{Jwks, JwksError};
 pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
 #[cfg(feature = "redis")]
-pub use store::{NodeStatus, PeerStatus, RedisOptions, RedisStats, RedisStore, StoreError};
+pub use store::{
+    NodeStatus, PeerStatus, Records, RedisOptions, RedisStats, RedisStore, StoreError,
+};
 
 #[cfg(all(doctest, feature = "axum", feature = "redis"))]
 #[doc = include_str!("../../../docs/library.md")]

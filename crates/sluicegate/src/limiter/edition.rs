@@ -7,11 +7,13 @@ use smallvec::SmallVec;
 use super::{
     Reservation,
     log::{Reason, RefusalLog},
+    refused::Refused,
     reservation::Held,
     tally::{Event, RuleCounts, Tally},
 };
 use crate::{
     Decision, Rules, Store,
+    latency::Histogram,
     rules::{Line, Plan, Treatment},
     store::Verdict,
 };
@@ -26,6 +28,8 @@ pub(super) struct Edition<S> {
     /// One for each rule, handed on by name from edition to edition.
     tallies: Vec<Arc<Tally>>,
     log: RefusalLog,
+    pub(super) refused: Refused,
+    pub(super) latency: Arc<Histogram>,
 }
 
 impl<S: Store> Edition<S> {
@@ -35,7 +39,9 @@ impl<S: Store> Edition<S> {
         let tally =
             |name| kept.get(name).map_or_else(|| Arc::new(Tally::new()), |&old| old.clone());
         let tallies = rules.names().map(tally).collect();
-        Self { rules: Arc::new(rules), store, tallies, log: RefusalLog::default() }
+        let latency = previous.map(|old| old.latency.clone()).unwrap_or_default();
+        let (log, refused) = (RefusalLog::default(), Refused::new());
+        Self { rules: Arc::new(rules), store, tallies, log, refused, latency }
     }
 
     pub(super) fn counts(&self) -> Vec<RuleCounts> {
@@ -62,6 +68,9 @@ impl<S: Store> Edition<S> {
                 tally.count(Event::MissingKey);
             }
             let charged = if line.treatment == Treatment::Charged { charged.next() } else { None };
+            if charged.is_some_and(|verdict| verdict.degraded) {
+                tally.count(Event::Degraded);
+            }
             match (line.treatment, charged) {
                 _ if plan.ban_on(position).is_some() => self.refused(plan, line, Reason::Banned),
                 (Treatment::Unidentified, _) => {}
@@ -75,6 +84,9 @@ impl<S: Store> Edition<S> {
             if let Some(verdict) = charged.filter(|_| line.held && decision.allowed()) {
                 reservation.held.extend(Held::new(&self.rules, line, verdict, plan.cost));
             }
+        }
+        if let Some(started) = plan.started {
+            self.latency.record_since(started);
         }
         decision
     }
@@ -102,6 +114,7 @@ impl<S: Store> Edition<S> {
         let client = plan.client(line, &self.rules);
         let event = if client.rule.is_shadow() { Event::ShadowDenied } else { Event::Denied };
         self.tallies[line.rule].count(event);
+        self.refused.count(line.rule, client.key);
         self.log.write(&client, reason, self.store.clock());
     }
 }

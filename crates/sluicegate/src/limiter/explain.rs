@@ -5,7 +5,7 @@ use sluicegate_core::Demand;
 use super::Limiter;
 use crate::{
     AttributeError, AttributeSource, Decision, Explanation, Store,
-    rules::{Hold, Plan, Treatment},
+    rules::{Hold, Order, Plan, Treatment},
     store::Verdict,
 };
 
@@ -17,6 +17,7 @@ impl<S: Store> Limiter<S> {
         request: impl AttributeSource,
     ) -> Result<Explanation, AttributeError> {
         let (rules, mut plan) = (self.rules(), Plan::default());
+        rules.heed_switches(&*self.store);
         let mut explanation = Explanation::new(&rules, &request, self.store.clock())?;
         plan.make(&rules, &request, Demand::new(0), Hold::Nothing, &*self.store)?;
 
@@ -31,6 +32,11 @@ impl<S: Store> Limiter<S> {
             if let Some(ban) = plan.ban_on(position) {
                 let left = enforced(ban).retry_after().unwrap_or_default();
                 explanation.note(line.rule, "banned", format!("for another {}", seconds(left)));
+            }
+            let client = plan.client(line, &rules);
+            if let Some((Order::Exempt, until)) = Order::on(client.rule, client.key, &*self.store) {
+                let left = Duration::from_micros(until.saturating_sub(self.store.clock().now()));
+                explanation.note(line.rule, "exempt", format!("for another {}", seconds(left)));
             }
         }
         Ok(explanation)

@@ -2,12 +2,14 @@
 
 mod batch;
 mod checking;
+mod control;
 #[cfg(feature = "tokio")]
 mod descriptors;
 mod edition;
 mod explain;
 mod log;
 mod receipt;
+mod refused;
 #[cfg(feature = "tower")]
 pub(crate) mod replay;
 mod reservation;
@@ -20,10 +22,12 @@ use sluicegate_core::Demand;
 
 pub use batch::BatchError;
 pub use checking::{Checking, Reserving};
+pub use control::{ClientAction, ClientStatus};
 #[cfg(feature = "tokio")]
 pub use descriptors::{CheckingDescriptors, Descriptor, DescriptorStatus, Hits, Ruling};
 use edition::Edition;
 pub use receipt::ReceiptError;
+pub use refused::RefusedClient;
 pub use reservation::{Outcome, Reservation, Settling};
 pub use tally::RuleCounts;
 

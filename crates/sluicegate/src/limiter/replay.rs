@@ -60,7 +60,10 @@ impl Replayer {
         // A plan looks bans up, so it cannot be made before the requests ahead of it are decided.
         let lookahead = if rules.has_bans() { 1 } else { LOOKAHEAD };
         let plans = (0..lookahead).map(|_| Default::default()).collect();
-        Self { edition: Edition::new(rules, store, None), clock, plans }
+        let mut edition = Edition::new(rules, store, None);
+        // A replay ranks its clients exactly, from the judgements.
+        edition.refused = Default::default();
+        Self { edition, clock, plans }
     }
 
     /// Decides requests that are in time order, and settles each at once with its response.

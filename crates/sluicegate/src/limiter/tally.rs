@@ -22,6 +22,8 @@ pub struct RuleCounts {
     pub shadow_denied: u64,
     /// Requests that lacked a part of its key, and so were counted by `ip` or not at all.
     pub missing_key: u64,
+    /// Requests that its `on_failure` decided, because the store had failed.
+    pub degraded: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,7 @@ pub(super) enum Event {
     Denied,
     ShadowDenied,
     MissingKey,
+    Degraded,
 }
 
 #[derive(Debug)]
@@ -38,7 +41,7 @@ pub(super) struct Tally(Box<[Stripe]>);
 /// One thread's counts, on a cache line of their own.
 #[derive(Debug, Default)]
 #[repr(align(64))]
-struct Stripe([AtomicU64; 4]);
+struct Stripe([AtomicU64; 5]);
 
 static STRIPES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(8, usize::from).clamp(4, 64));
@@ -50,14 +53,24 @@ thread_local! {
     };
 }
 
+pub(super) fn stripes() -> usize {
+    *STRIPES
+}
+
+/// The stripe of this thread.
+#[inline]
+pub(super) fn stripe() -> usize {
+    STRIPE.with(|stripe| *stripe)
+}
+
 impl Tally {
     pub(super) fn new() -> Self {
-        Self((0..*STRIPES).map(|_| Stripe::default()).collect())
+        Self((0..stripes()).map(|_| Stripe::default()).collect())
     }
 
     #[inline]
     pub(super) fn count(&self, event: Event) {
-        self.0[STRIPE.with(|stripe| *stripe)].0[event as usize].fetch_add(1, Relaxed);
+        self.0[stripe()].0[event as usize].fetch_add(1, Relaxed);
     }
 
     pub(super) fn read(&self, rule: &'static str) -> RuleCounts {
@@ -67,6 +80,7 @@ impl Tally {
             allowed: sum(Event::Allowed),
             denied: sum(Event::Denied),
             shadow_denied: sum(Event::ShadowDenied),
+            degraded: sum(Event::Degraded),
             missing_key: sum(Event::MissingKey),
         }
     }

@@ -11,7 +11,10 @@ use sluicegate_core::{
 use super::rule::Rule;
 use crate::{
     Store,
-    store::{Charge, Counter, Family, Finding, Verdict, board::Notice},
+    store::{
+        Charge, Counter, Family, Finding, Verdict,
+        board::{Notice, ORDERS},
+    },
 };
 
 /// Up to this many attempts are counted exactly. More would make each client's log large.
@@ -35,7 +38,8 @@ pub(crate) struct Attempt {
     pub(super) charge: Option<Charge>,
     /// The refusal of a client who is banned.
     pub(super) verdict: Option<Verdict>,
-    ban: Ban,
+    /// `None` under an operator's ban.
+    ban: Option<Ban>,
     /// What the refusal shows as used up.
     shown: Charge,
 }
@@ -81,7 +85,23 @@ impl Ban {
             };
             Charge { counter, quota: self.after, shadow: false, ..shown }
         });
-        Attempt { line, charge, verdict, ban: self, shown }
+        Attempt { line, charge, verdict, ban: Some(self), shown }
+    }
+
+    /// When the client's ban ends, if it has one.
+    pub(crate) fn until(&self, rule: &Rule, key: &[u8], store: &impl Store) -> Option<Micros> {
+        let subject = store.counter(self.notices[usize::from(rule.is_shadow())], key);
+        store.board().notice(&subject, store.clock().now()).map(|ban| ban.until)
+    }
+
+    /// Ends the client's ban, and forgets the attempts that would earn it another.
+    pub(crate) fn lift(&self, key: &[u8], store: &impl Store) {
+        let (board, now) = (store.board(), store.clock().now());
+        for subject in self.notices.map(|family| store.counter(family, key)) {
+            board.post(subject, Notice { value: 0, until: now + self.lasts.micros() }, now);
+            let pardon = Notice { value: now, until: now + 2 * self.after.period().micros() };
+            board.post(self.pardon(subject), pardon, now);
+        }
     }
 
     /// The subject of a notice that moves a client to a fresh count of attempts.
@@ -91,20 +111,38 @@ impl Ban {
 }
 
 impl Attempt {
+    /// A request of a client that an operator has banned.
+    #[cold]
+    pub(super) fn forbidden(
+        rule: &Rule,
+        line: usize,
+        quota: Option<Quota>,
+        until: Micros,
+        store: &impl Store,
+    ) -> Option<Self> {
+        // An unlimited rule has no quota to show as used up.
+        let quota = quota.or_else(|| "1/s".parse().ok())?;
+        let shown = Charge::new(rule.name, store.counter(ORDERS, &[]), quota, Demand::new(1));
+        let shown = Charge { shadow: rule.is_shadow(), ..shown };
+        let verdict = Some(refusal(&shown, until, store.clock().now()));
+        Some(Self { line, charge: None, verdict, ban: None, shown })
+    }
+
     /// Bans the client if this was one attempt too many.
     pub(super) fn judge(&mut self, counted: &Verdict, store: &impl Store) {
-        if !matches!(counted.finding, Finding::Counted(Reading { admitted: false, .. })) {
+        let (Some(ban), Finding::Counted(Reading { admitted: false, .. })) =
+            (self.ban, counted.finding)
+        else {
             return;
-        }
+        };
         let (board, now, subject) = (store.board(), store.clock().now(), self.shown.counter);
         let until = board.notice(&subject, now).map(|running| running.until).unwrap_or_else(|| {
-            let (until, remembered) =
-                (now + self.ban.lasts.micros(), 2 * self.ban.after.period().micros());
+            let (until, remembered) = (now + ban.lasts.micros(), 2 * ban.after.period().micros());
             board.post(subject, Notice { value: 1, until }, now);
             // The attempts that earned a short ban must not earn another when it ends.
-            if self.ban.lasts.micros() < remembered {
+            if ban.lasts.micros() < remembered {
                 let pardon = Notice { value: until, until: until + remembered };
-                board.post(self.ban.pardon(subject), pardon, now);
+                board.post(ban.pardon(subject), pardon, now);
             }
             until
         });

@@ -10,7 +10,8 @@ use super::{
     facts::Facts,
     key::{self, Client, Identity, KeyBytes, Shown},
     matching::{Condition, Effect, first_failing},
-    rule::{Cost, Mode, Rule},
+    rule::{Cost, Rule},
+    switch::Mode,
 };
 use crate::{
     attributes::{AttributeError, AttributeSource, Buffer, SpanKind},
@@ -77,7 +78,7 @@ impl<'a> Explainer<'a> {
         rule: &Rule,
         details: &mut Vec<(&'static str, String)>,
     ) -> Result<String, AttributeError> {
-        if rule.mode == Mode::Off {
+        if rule.mode.is(Mode::Off) {
             return Ok("is switched off".into());
         }
         let matched = match self.judge(&rule.matches, Effect::Restricts)? {

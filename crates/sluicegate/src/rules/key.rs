@@ -87,6 +87,26 @@ pub(crate) struct Client<'a> {
     pub(crate) key: &'a [u8],
 }
 
+impl Client<'_> {
+    /// The attributes that give this key again, if they may all be shown.
+    pub(crate) fn attributes(&self) -> Option<Vec<(String, String)>> {
+        let mut rest = self.key;
+        let part = |&id: &AttributeId| {
+            let (tag, value) = take_part(&mut rest)?;
+            let attribute = &self.rules.catalog[if tag == MISSING { AttributeId::IP } else { id }];
+            let text = match (Shown { value, is_address: tag != TEXT, public: true }).address() {
+                Some(address) => address.to_string(),
+                None if attribute.public && value.len() <= 100 => {
+                    str::from_utf8(value).ok()?.to_owned()
+                }
+                None => return None,
+            };
+            Some((attribute.name.to_string(), text))
+        };
+        self.rule.key.iter().map(part).collect()
+    }
+}
+
 impl fmt::Display for Client<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.rule.key.is_empty() {

@@ -1,6 +1,7 @@
 //! The rules file, compiled: which counters a request is charged to, and how much.
 
 mod ban;
+mod bundle;
 mod catalog;
 #[cfg(feature = "tokio")]
 mod descriptors;
@@ -11,12 +12,14 @@ mod facts;
 mod jwt;
 mod key;
 mod matching;
+mod order;
 #[cfg(feature = "tower")]
 pub(crate) mod outline;
 mod plan;
 mod read;
 mod rule;
 mod scope;
+mod switch;
 mod table;
 mod usage;
 
@@ -27,6 +30,7 @@ use std::{
     str::FromStr,
 };
 
+pub use bundle::Bundle;
 #[cfg(feature = "tokio")]
 pub(crate) use descriptors::{DescriptorTree, EnvoyTerms, Placed};
 pub use error::{RulesError, Warning};
@@ -34,9 +38,11 @@ pub use explain::Explanation;
 #[cfg(feature = "jwt")]
 pub use jwt::{Jwks, JwksError};
 pub(crate) use key::Client;
+pub(crate) use order::{Order, Subject};
 pub(crate) use plan::{Hold, Line, Plan, Treatment};
 #[cfg(feature = "tokio")]
 pub use read::envoy::EnvoyConfig;
+pub use switch::{Mode, RuleSummary, Switch};
 pub(crate) use usage::Usage;
 
 use self::{
@@ -63,6 +69,7 @@ use crate::{AttributeError, AttributeSource, clock::Clock};
 pub struct Rules {
     rules: Vec<Rule>,
     positions: HashMap<&'static str, usize>,
+    heeded: switch::Heeded,
     index: Index,
     unless: Condition,
     catalog: Catalog,
@@ -160,6 +167,10 @@ impl Rules {
     #[cfg(feature = "tokio")]
     pub(crate) fn descriptor_tree(&self) -> Option<&DescriptorTree> {
         self.descriptors.as_ref()
+    }
+
+    pub(crate) fn client<'a>(&'a self, rule: usize, key: &'a [u8]) -> Client<'a> {
+        Client { rules: self, rule: &self.rules[rule], key }
     }
 
     /// Likely mistakes, in the order of the file.

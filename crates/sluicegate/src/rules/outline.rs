@@ -5,7 +5,8 @@ use sluicegate_core::{Algorithm, Quota, QuotaError};
 use super::{
     Rules,
     catalog::{AttributeId, Origin},
-    rule::{Cost, Limit, Mode, Rule},
+    rule::{Cost, Limit, Rule},
+    switch::Mode,
 };
 use crate::store::Family;
 
@@ -43,7 +44,7 @@ impl Rules {
     pub fn outline(&self) -> Vec<Outline> {
         let outline = |rule: &Rule| Outline {
             name: rule.name,
-            mode: match rule.mode {
+            mode: match rule.mode.written {
                 Mode::Enforce => "enforce",
                 Mode::Shadow => "shadow",
                 Mode::Off => "off",
@@ -94,7 +95,7 @@ impl Rules {
     }
 
     pub(crate) fn client_name(&self, rule: usize, key: &[u8]) -> Option<String> {
-        Some(super::Client { rules: self, rule: self.rules.get(rule)?, key }.to_string())
+        (rule < self.rules.len()).then(|| self.client(rule, key).to_string())
     }
 
     fn needs(&self, rule: &Rule) -> Vec<Need> {

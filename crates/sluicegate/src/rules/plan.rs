@@ -1,6 +1,6 @@
 //! From a request's attributes to the charges that a store must decide.
 
-use std::ops::Range;
+use std::{ops::Range, time::Instant};
 
 use sluicegate_core::Demand;
 use smallvec::SmallVec;
@@ -11,11 +11,14 @@ use super::{
     facts::Facts,
     key::{self, Client, Identity, KeyBytes},
     matching::{Candidates, Effect},
-    rule::{Cost, Mode},
+    order::Order,
+    rule::Cost,
+    switch::Mode,
 };
 use crate::{
     Store,
     attributes::{AttributeError, AttributeSource, Buffer},
+    latency,
     store::{Charge, Verdict},
 };
 
@@ -28,6 +31,8 @@ pub(crate) struct Plan {
     pub(crate) charges: SmallVec<[Charge; 4]>,
     /// The caller's cost.
     pub(crate) cost: u64,
+    /// When the decision began, if it is one of those that are timed.
+    pub(crate) started: Option<Instant>,
     attempts: Vec<Attempt>,
     keys: KeyBytes,
 }
@@ -48,7 +53,7 @@ pub(crate) struct Line {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Treatment {
     Charged,
-    /// It is unlimited, or the client is banned.
+    /// It is unlimited, or the client is banned or exempt.
     Uncounted,
     /// There is nothing to count the request by.
     Unidentified,
@@ -76,7 +81,8 @@ impl Plan {
         hold: Hold,
         store: &impl Store,
     ) -> Result<(), AttributeError> {
-        self.cost = demand.cost;
+        (self.cost, self.started) = (demand.cost, latency::sample());
+        rules.heed_switches(store);
         let mut buffer = Buffer::default();
         let facts = &mut Facts::new(rules, source, store.clock(), &mut buffer);
         if rules.unless.holds(facts, Effect::Exempts)? {
@@ -133,7 +139,7 @@ impl Plan {
     ) -> Result<bool, AttributeError> {
         let rule = &rules.rules[line.rule];
         facts.turn_to(rule);
-        if rule.mode == Mode::Off || !rule.covers(facts)? {
+        if rule.mode.is(Mode::Off) || !rule.covers(facts)? {
             return Ok(false);
         }
         let terms = rule.terms_for(facts, |_| {})?;
@@ -148,6 +154,19 @@ impl Plan {
 
         let key = &self.keys[line.key.clone()];
         let mut limit = terms.quota().map(|(quota, family)| (rule.scope.local(quota), family));
+        if let Some((order, until)) = Order::on(rule, key, store) {
+            if order == Order::Ban {
+                let quota = limit.map(|(quota, _)| quota);
+                self.attempts.extend(Attempt::forbidden(
+                    rule,
+                    self.lines.len(),
+                    quota,
+                    until,
+                    store,
+                ));
+            }
+            return Ok(true);
+        }
         // An override to `unlimited` lifts the ban with the limit.
         if let Some(ban) =
             rule.ban.as_ref().filter(|_| limit.is_some() || rule.terms.quota().is_none())
@@ -213,6 +232,6 @@ impl Plan {
     }
 
     pub(crate) fn client<'a>(&'a self, line: &Line, rules: &'a Rules) -> Client<'a> {
-        Client { rules, rule: &rules.rules[line.rule], key: &self.keys[line.key.clone()] }
+        rules.client(line.rule, &self.keys[line.key.clone()])
     }
 }

@@ -8,6 +8,7 @@ use super::{
     facts::Facts,
     matching::{Candidates, Condition, Effect, Index, PathPattern},
     scope::Scope,
+    switch::{Mode, Setting},
     usage::CountIf,
 };
 use crate::{OnFailure, attributes::AttributeError, store::Family};
@@ -23,7 +24,7 @@ pub(crate) struct Rule {
     pub(crate) limit_from: Option<LimitTable>,
     pub(crate) overrides: Vec<Override>,
     pub(crate) override_index: Index,
-    pub(crate) mode: Mode,
+    pub(crate) mode: Setting,
     pub(crate) on_failure: OnFailure,
     pub(crate) approximate: bool,
     pub(crate) scope: Scope,
@@ -33,14 +34,6 @@ pub(crate) struct Rule {
     /// The path patterns of `match`, which are the first `routes`, and then all the others.
     pub(crate) patterns: Vec<PathPattern>,
     pub(crate) routes: usize,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Mode {
-    #[default]
-    Enforce,
-    Shadow,
-    Off,
 }
 
 #[derive(Debug)]
@@ -81,7 +74,7 @@ pub(crate) enum Cost {
 impl Rule {
     #[inline]
     pub(crate) fn is_shadow(&self) -> bool {
-        self.mode == Mode::Shadow
+        self.mode.is(Mode::Shadow)
     }
 
     /// Whether the request meets `match` and not `unless`.

@@ -3,13 +3,22 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::atomic::{
+        AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+    },
 };
 
 use parking_lot::RwLock;
 use sluicegate_core::Micros;
 
-use super::Counter;
+use super::{Counter, Family};
+use crate::clock::Clock;
+
+/// The subjects of an operator's switches of rules, and of orders about clients. Both are part of
+/// the stored format.
+pub(crate) const SWITCHES: Family = Family(1);
+pub(crate) const ORDERS: Family = Family(2);
 
 /// A notice is never dropped early, so beyond this many, new ones are not taken.
 const MOST_NOTICES: usize = 1_000_000;
@@ -28,6 +37,9 @@ pub struct Board {
     notices: RwLock<Notices>,
     /// No notice holds beyond this time, so an empty board takes no lock.
     latest: AtomicU64,
+    /// The same for orders alone, or 0 once they have all lapsed.
+    latest_order: AtomicU64,
+    switches_posted: AtomicU64,
     secret: RwLock<[u8; 32]>,
 }
 
@@ -42,13 +54,31 @@ struct Notices {
 impl Board {
     pub(crate) fn new() -> Self {
         let secret = RwLock::new(rand::random());
-        Self { notices: RwLock::default(), latest: AtomicU64::new(0), secret }
+        let [latest, latest_order, switches_posted] = [0; 3].map(AtomicU64::new);
+        Self { notices: RwLock::default(), latest, latest_order, switches_posted, secret }
     }
 
     /// Whether any notice may hold at `now`. If not, there is no need to work out a subject.
     #[inline]
     pub(crate) fn is_active(&self, now: Micros) -> bool {
         now < self.latest.load(Relaxed)
+    }
+
+    /// The time, if any order may hold. Without orders, the clock is not read.
+    #[inline]
+    pub(crate) fn has_orders(&self, clock: &Clock) -> Option<Micros> {
+        let latest = Some(self.latest_order.load(Relaxed)).filter(|&latest| latest != 0)?;
+        let now = clock.now();
+        if now >= latest {
+            let _ = self.latest_order.compare_exchange(latest, 0, Relaxed, Relaxed);
+        }
+        (now < latest).then_some(now)
+    }
+
+    /// Grows whenever a switch changes.
+    #[inline]
+    pub(crate) fn switches_posted(&self) -> u64 {
+        self.switches_posted.load(Acquire)
     }
 
     /// The notice that holds for `subject`.
@@ -70,7 +100,24 @@ impl Board {
         }
         if notices.insert(subject, notice, now) {
             notices.unsent.as_mut().map(|unsent| unsent.insert(subject));
-            self.latest.fetch_max(notice.until, Relaxed);
+            self.announce(subject, notice);
+        }
+    }
+
+    /// Takes a notice from before a restart, unless the subject has one. It is not passed on.
+    pub(crate) fn recall(&self, subject: Counter, notice: Notice, now: Micros) {
+        let mut notices = self.notices.write();
+        if !notices.by_subject.contains_key(&subject) && notices.insert(subject, notice, now) {
+            self.announce(subject, notice);
+        }
+    }
+
+    fn announce(&self, subject: Counter, notice: Notice) {
+        self.latest.fetch_max(notice.until, Relaxed);
+        match subject.family {
+            SWITCHES => _ = self.switches_posted.fetch_add(1, Release),
+            ORDERS => _ = self.latest_order.fetch_max(notice.until, Relaxed),
+            _ => {}
         }
     }
 
@@ -114,7 +161,7 @@ impl Board {
         let mut notices = self.notices.write();
         if !notices.unsent.as_ref().is_some_and(|unsent| unsent.contains(&subject)) {
             notices.insert(subject, notice, now);
-            self.latest.fetch_max(notice.until, Relaxed);
+            self.announce(subject, notice);
         }
     }
 
@@ -131,7 +178,10 @@ impl Notices {
             unsent.iter_mut().for_each(|unsent| unsent.retain(|s| by_subject.contains_key(s)));
             *pruned = now;
         }
-        let fits = by_subject.len() < MOST_NOTICES || by_subject.contains_key(&subject);
+        // A flood of bans must not jam an operator's off switch.
+        let fits = by_subject.len() < MOST_NOTICES
+            || matches!(subject.family, SWITCHES | ORDERS)
+            || by_subject.contains_key(&subject);
         if fits {
             by_subject.insert(subject, notice);
         }

@@ -135,6 +135,8 @@ pub(crate) enum Change {
     Backdated(u64, Micros),
     /// Gives back units of an earlier charge.
     Refund(u64, Stamp),
+    /// Gives back everything, in this region only.
+    Reset,
 }
 
 impl Charge {

@@ -10,7 +10,9 @@ mod redis;
 mod tests;
 
 #[cfg(feature = "redis")]
-pub use self::redis::{NodeStatus, PeerStatus, RedisOptions, RedisStats, RedisStore, StoreError};
+pub use self::redis::{
+    NodeStatus, PeerStatus, Records, RedisOptions, RedisStats, RedisStore, StoreError,
+};
 #[cfg(feature = "redis")]
 use charge::Charges;
 pub(crate) use charge::{Adjustment, Change, Charge, Counter, Family, Finding, Verdict, Verdicts};

@@ -21,6 +21,7 @@ macro_rules! on_each_store {
 mod answers;
 mod bans;
 mod bodies;
+mod control;
 mod counting;
 mod examples;
 mod file;

@@ -9,10 +9,11 @@ use super::{
 use crate::{
     attributes::Kind,
     rules::{
+        Mode,
         catalog::AttributeId,
         error::{Place, Remark},
         matching::{PathPattern, Test},
-        rule::{Cost, Mode, Rule, Terms},
+        rule::{Cost, Rule, Terms},
     },
 };
 
@@ -87,7 +88,9 @@ impl Reader<'_> {
     pub(super) fn advise_on_keys(&mut self, rules: &[Rule], nodes: &[Node]) {
         let guards: Vec<&Rule> =
             rules.iter().filter(|rule| self.limits_each_address(rule)).collect();
-        for (rule, node) in rules.iter().zip(nodes).filter(|(rule, _)| rule.mode != Mode::Off) {
+        for (rule, node) in
+            rules.iter().zip(nodes).filter(|(rule, _)| rule.mode.written != Mode::Off)
+        {
             let invented =
                 rule.key.iter().map(|&part| &self.catalog[part]).find(|part| part.invented);
             if let Some(part) = invented
@@ -104,7 +107,7 @@ impl Reader<'_> {
     }
 
     fn limits_each_address(&self, rule: &Rule) -> bool {
-        rule.mode == Mode::Enforce
+        rule.mode.written == Mode::Enforce
             && rule.terms.quota().is_some()
             && rule.key.contains(&AttributeId::IP)
             && !rule.key.iter().any(|&part| self.catalog[part].invented)

@@ -36,10 +36,15 @@ use super::{
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const FIELDS: &[&str] = &["rules", "unless", "attributes", "jwt", "ipv6_prefix", "max_body"];
 
+/// Gives a file by its name in the rules, with the most bytes that it may have.
+type Open<'a> = &'a mut dyn FnMut(&str, u64) -> io::Result<Vec<u8>>;
+
 /// What is gathered on the way through a file.
 struct Reader<'a> {
     /// What the paths in the file are relative to.
     folder: &'a Path,
+    /// Where those files come from, if not from the disk.
+    open: Option<Open<'a>>,
     files: Vec<PathBuf>,
     verifies_tokens: bool,
     catalog: Catalog,
@@ -48,20 +53,31 @@ struct Reader<'a> {
 }
 
 pub(super) fn file(path: &Path) -> Result<Rules, RulesError> {
-    let source = read_at_most(path, MAX_FILE_BYTES).and_then(utf8).map_err(|error| {
+    text(&source(path)?, Some(path))
+}
+
+pub(super) fn source(path: &Path) -> Result<String, RulesError> {
+    read_at_most(path, MAX_FILE_BYTES).and_then(utf8).map_err(|error| {
         let remark = Place::default().remark(format_args!("cannot read the rules: {error}"));
         remark.into_error(Some(path), "")
-    })?;
-    text(&source, Some(path))
+    })
 }
 
 pub(super) fn text(text: &str, file: Option<&Path>) -> Result<Rules, RulesError> {
+    text_with(text, file, None)
+}
+
+pub(super) fn text_with<'a>(
+    text: &str,
+    file: Option<&'a Path>,
+    open: Option<Open<'a>>,
+) -> Result<Rules, RulesError> {
     if text.len() as u64 > MAX_FILE_BYTES {
         return Err(Place::default().remark(too_large(MAX_FILE_BYTES)).into_error(file, ""));
     }
     let text = text.trim_start_matches('\u{feff}');
     let root = yaml::parse(text).map_err(|remark| remark.into_error(file, text))?;
-    compile(&root, text, file)
+    compile(&root, text, file, open)
 }
 
 pub(super) fn single(limit: &str, key: &str) -> Result<Rules, RulesError> {
@@ -72,12 +88,18 @@ pub(super) fn single(limit: &str, key: &str) -> Result<Rules, RulesError> {
     let rule =
         map(vec![("name", "default".into()), ("limit", limit.into()), ("key", parts.into())]);
     let root = map(vec![("rules", Content::List(vec![rule]).into())]);
-    compile(&root, &format!("{limit} {key}"), None)
+    compile(&root, &format!("{limit} {key}"), None, None)
 }
 
-fn compile(root: &Node, text: &str, file: Option<&Path>) -> Result<Rules, RulesError> {
+fn compile<'a>(
+    root: &Node,
+    text: &str,
+    file: Option<&'a Path>,
+    open: Option<Open<'a>>,
+) -> Result<Rules, RulesError> {
     let mut reader = Reader {
         folder: file.and_then(Path::parent).unwrap_or(Path::new("")),
+        open,
         files: Vec::new(),
         verifies_tokens: false,
         catalog: Catalog::new(),
@@ -129,6 +151,7 @@ impl Reader<'_> {
             index: Index::new(rules.iter().map(|rule| &rule.matches), &self.catalog),
             positions: rules.iter().map(|rule| rule.name).zip(0..).collect(),
             rules,
+            heeded: Default::default(),
             unless: unless.unwrap_or_else(Condition::never),
             #[cfg(feature = "jwt")]
             jwt: jwt.map(|jwt| super::jwt::Verifier { wanted: self.catalog.claims(), ..jwt }),
@@ -146,11 +169,16 @@ impl Reader<'_> {
 
     /// Reads a file that the rules name.
     fn companion(&mut self, node: &Node, most: u64) -> Result<(PathBuf, Vec<u8>), Remark> {
-        let path = self.folder.join(node.text()?);
+        let name = node.text()?;
+        let path = self.folder.join(name);
         self.files.push(path.clone());
         let unreadable =
             |error| node.at.remark(format_args!("cannot read {}: {error}", path.display()));
-        let bytes = read_at_most(&path, most).map_err(unreadable)?;
+        let bytes = match &mut self.open {
+            Some(open) => open(name, most),
+            None => read_at_most(&path, most),
+        };
+        let bytes = bytes.map_err(unreadable)?;
         self.digest.write(&bytes);
         Ok((path, bytes))
     }
@@ -194,7 +222,7 @@ fn size(node: &Node) -> Result<usize, Remark> {
     })
 }
 
-fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+pub(super) fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let file = File::open(path)?;
     if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {

@@ -10,10 +10,11 @@ use crate::{
     OnFailure,
     attributes::Kind,
     rules::{
+        Mode,
         catalog::AttributeId,
         error::Remark,
         matching::{Condition, Effect, Index, PathPattern, Test},
-        rule::{Mode, Override, Rule},
+        rule::{Override, Rule},
     },
 };
 
@@ -72,7 +73,10 @@ impl Reader<'_> {
                 .read("limit_from", |node| self.limit_table(node, name, algorithm))?,
             overrides: Vec::new(),
             override_index: Index::default(),
-            mode: fields.read("mode", |node| node.choice("mode", MODES))?.unwrap_or_default(),
+            mode: fields
+                .read("mode", |node| node.choice("mode", MODES))?
+                .unwrap_or_default()
+                .into(),
             on_failure: fields
                 .read("on_failure", |node| node.choice("failure policy", POLICIES))?
                 .unwrap_or_default(),

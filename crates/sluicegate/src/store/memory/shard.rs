@@ -131,8 +131,12 @@ impl<'a> Locked<'a> {
         let (Step { quota, demand, now, action }, mut record) = (step, place.get());
         let reading = self.ledger.spills.with_log(&mut record, |log| {
             log.advance(quota, now);
-            if let Action::Adjust(Change::Refund(units, stamp)) = action {
-                log.refund(quota, units, stamp.at, now);
+            match action {
+                Action::Adjust(Change::Refund(units, stamp)) => {
+                    log.refund(quota, units, stamp.at, now)
+                }
+                Action::Adjust(Change::Reset) => *log = Default::default(),
+                _ => {}
             }
             let before = log.summary(quota, demand.cost, now);
             let reading = step.apply(State::Log(before));
@@ -152,6 +156,11 @@ impl Step<'_> {
         match action {
             Action::Test => {}
             Action::ChargeIfAdmitted => reading.charge(),
+            Action::Adjust(Change::Reset) => match &mut reading.state {
+                State::Bucket(bucket) => bucket.level = 0,
+                State::Window(window) => (window.current, window.previous) = (0, 0),
+                State::Log(_) => {}
+            },
             Action::Adjust(Change::Add(units)) => {
                 reading.state.charge(quota, state.debt_allowed(quota, units, now), now);
             }

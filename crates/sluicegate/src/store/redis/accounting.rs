@@ -30,6 +30,7 @@ impl Router {
             }
             (Work::Adjust(adjustment), [Outcome { reading, .. }]) => {
                 let (units, at) = match adjustment.change {
+                    Change::Reset => return,
                     Change::Add(units) => (signed(units), reading.stamp().at),
                     Change::Refund(units, stamp) => (-signed(units), stamp.at),
                     Change::Backdated(units, at) => {

@@ -4,7 +4,7 @@
 use std::{
     pin::pin,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use redis::{Pipeline, RedisError, Value};
@@ -159,8 +159,10 @@ impl Driver {
             pipeline.add_command(wire::encode(jobs, layout, clock));
         }
 
-        let sent = clock.now();
-        let mut replies = link.send(&pipeline).await?.into_iter();
+        let (sent, started) = (clock.now(), Instant::now());
+        let replies = link.send(&pipeline).await;
+        self.router.latency.record_since(started);
+        let mut replies = replies?.into_iter();
         let mut result = Ok(());
         for jobs in calls {
             let delivered = match replies.nth(asking(&jobs).into()) {

@@ -31,6 +31,9 @@ pub enum StoreError {
     /// The server is there, but will not serve with these settings.
     #[error("{0}")]
     Rejected(String),
+    /// The server failed, or refused a command.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
 }
 
 /// Why a server gave no usable answer.

@@ -20,6 +20,7 @@ mod link;
 mod node;
 mod options;
 mod queue;
+mod records;
 mod refusals;
 mod regions;
 mod router;
@@ -42,16 +43,16 @@ use sluicegate_core::Micros;
 use self::{
     deciding::{Adjusting, Deciding},
     fallback::Fallback,
-    layout::Layout,
+    layout::{Layout, Tag},
     node::Node,
     regions::Peer,
     router::Router,
 };
-pub use self::{error::StoreError, options::RedisOptions};
+pub use self::{error::StoreError, options::RedisOptions, records::Records};
 use super::{
     Adjustment, Charge, Counter, Family, MemoryStats, Verdicts, board::Board, sealed::Backend,
 };
-use crate::clock::Clock;
+use crate::{Latencies, clock::Clock};
 
 const REPORT_EVERY: Duration = Duration::from_millis(25);
 
@@ -87,6 +88,8 @@ struct Shared {
 pub struct RedisStats {
     /// Script calls made for decisions and adjustments.
     pub calls: u64,
+    /// How long each round of calls has taken.
+    pub latencies: Latencies,
     /// The instances that the limit is divided by while Redis fails.
     pub instances: u64,
     /// Whether Redis is deciding for every key.
@@ -161,6 +164,25 @@ impl RedisStore {
         join_all(shared.router.peers.iter().map(|peer| peer.flush(&shared.router))).await;
     }
 
+    /// Waits until Redis has this instance's bans and switches, for the others to fetch. After an
+    /// error they hold here, and are sent when Redis is back.
+    pub async fn share_notices(&self) -> Result<(), StoreError> {
+        let Shared { router, board, .. } = &**self.shared();
+        let sent = async {
+            while !board.unsent(1).is_empty() && router.is_up(Tag::FLEET) {
+                tokio::time::sleep(REPORT_EVERY).await;
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(2) + router.timeout, sent).await;
+        if board.unsent(1).is_empty() { Ok(()) } else { Err(self.failure()) }
+    }
+
+    fn failure(&self) -> StoreError {
+        let cause = |node: NodeStatus| Some(format!("{}: {}", node.address, node.problem?));
+        let cause = self.stats().nodes.into_iter().find_map(cause);
+        StoreError::Unavailable(cause.unwrap_or("no answer, or no permission".to_owned()))
+    }
+
     /// How it is doing.
     pub fn stats(&self) -> RedisStats {
         let Shared { router, fallback, .. } = &**self.shared();
@@ -176,6 +198,7 @@ impl RedisStore {
         };
         RedisStats {
             calls: router.calls.load(Relaxed),
+            latencies: router.latency.read(),
             instances: router.instances.load(Relaxed),
             healthy: router.is_healthy(),
             nodes: router.nodes().iter().map(status).collect(),

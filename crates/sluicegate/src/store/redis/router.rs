@@ -25,7 +25,7 @@ use super::{
     refusals::Refusals,
     regions::Peer,
 };
-use crate::clock::Clock;
+use crate::{clock::Clock, latency::Histogram};
 
 pub(super) struct Router {
     pub url: StoreUrl,
@@ -42,6 +42,7 @@ pub(super) struct Router {
     pub instances: AtomicU64,
     /// Script calls that carried decisions or adjustments.
     pub calls: AtomicU64,
+    pub latency: Histogram,
     closed: AtomicBool,
     routes: RwLock<Routes>,
 }
@@ -75,6 +76,7 @@ impl Router {
             peers,
             instances: AtomicU64::new(1),
             calls: AtomicU64::new(0),
+            latency: Histogram::default(),
             closed: AtomicBool::new(false),
             routes: RwLock::default(),
         }

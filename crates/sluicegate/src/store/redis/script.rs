@@ -33,6 +33,7 @@ pub(super) static DECIDE: LazyLock<Script> = script! {
 pub(super) static FLEET: LazyLock<Script> = script!(read_clock = "lua/clock.lua"; "lua/fleet.lua");
 pub(super) static OUTBOX: LazyLock<Script> =
     script!(read_clock = "lua/clock.lua"; "lua/outbox.lua");
+pub(super) static RECORDS: LazyLock<Script> = script!(; "lua/records.lua");
 pub(super) static PROBE: LazyLock<Script> = script!(; "lua/probe.lua");
 
 pub(super) struct Script {

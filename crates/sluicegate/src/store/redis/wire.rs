@@ -94,6 +94,7 @@ fn terms_of(job: &Job) -> impl Iterator<Item = Terms> {
 impl Terms {
     /// In order: kind, period, count; cost, the most that may be in use, repeats, enforced, more;
     /// the most backlog, in whole units and a part; the windows' shift and months; a stamp.
+    /// An adjustment has no repeats, and in place of `enforced` says whether it is a reset.
     fn pack(&self, list: &mut Packer) {
         let Self { quota, task } = *self;
         let period = quota.period().micros();
@@ -121,6 +122,7 @@ impl Terms {
             }
             Task::Adjust(change) => {
                 let (signed, most_in_use) = match change {
+                    Change::Reset => (0, 0),
                     Change::Add(more) => (units(more), MAX_UNITS),
                     Change::Backdated(more, at) => {
                         stamp = Some([at as i64, 0]);
@@ -132,7 +134,7 @@ impl Terms {
                     }
                 };
                 list.numbers([signed, units(2 * most_in_use), 0]);
-                list.flags([false, false]);
+                list.flags([change == Change::Reset, false]);
             }
         }
         list.pair(most_backlog);

@@ -36,6 +36,7 @@ struct Step {
 enum Action {
     Decide { repeats: usize, patience: Option<f64> },
     Add,
+    Reset,
     Backdate { age: usize },
     Refund { age: usize },
 }
@@ -64,10 +65,11 @@ fn step() -> impl Strategy<Value = Step> {
     let cost = prop_oneof![8 => 0.0..0.01, 2 => 0.0..0.4, 1 => 0.0..1.2];
     let patience = proptest::option::weighted(0.2, 0.0..0.5);
     let action = prop_oneof![
-        12 => (1..4usize, patience).prop_map(|(repeats, patience)| Action::Decide { repeats, patience }),
-        1 => Just(Action::Add),
-        1 => (0..40usize).prop_map(|age| Action::Backdate { age }),
-        2 => (0..40usize).prop_map(|age| Action::Refund { age }),
+        1 => Just(Action::Reset),
+        48 => (1..4usize, patience).prop_map(|(repeats, patience)| Action::Decide { repeats, patience }),
+        4 => Just(Action::Add),
+        4 => (0..40usize).prop_map(|age| Action::Backdate { age }),
+        8 => (0..40usize).prop_map(|age| Action::Refund { age }),
     ];
     (elapsed, prop::bool::weighted(0.1), cost, action).prop_map(|(elapsed, other, cost, action)| {
         Step { elapsed, quota: other.into(), cost, action }
@@ -110,6 +112,7 @@ async fn play<S: Store>(
                     history.push(readings.into_iter().map(without_noise).collect());
                 }
             }
+            Action::Reset => rig.adjust(&charges[0], Change::Reset).await,
             Action::Add => rig.adjust(&charges[0], Change::Add(3 * charges[0].demand.cost)).await,
             Action::Backdate { age } => {
                 if let Some(&(charge, stamp)) = charged.iter().rev().nth(age) {

@@ -88,7 +88,7 @@ impl EnvoyConfig {
             whole += text;
         }
         let root = map([("rules", Content::List(compiler.rules).into())]);
-        let rules = compile(&root, &whole, Some(&self.path))?;
+        let rules = compile(&root, &whole, Some(&self.path), None)?;
         Ok(Rules { descriptors: Some(compiler.tree), warnings: Vec::new(), ..rules })
     }
 }

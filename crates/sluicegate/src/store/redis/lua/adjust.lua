@@ -4,6 +4,10 @@ local now, terms, room, time, whole, part, entries, logs, key, field = ...
 local kind, period, count, units = unpack(terms, 1, 4)
 local stamp_time, stamp_held = terms[13], terms[14]
 
+local resets = terms[7]
+if resets and kind == 'log' then return logs.reset(key, field, entries) end
+if resets then return time, 0, 0, entries end
+
 if units >= 0 then units = math.max(math.min(units, room), 0) end
 
 if stamp_time and (kind == 'fixed' or kind == 'sliding') then

@@ -133,4 +133,9 @@ function logs.refund(key, field, entries, newest, used, oldest, units, moment)
   return newest, used, (unpack(ENTRY, get_chunk(log, log.first))), close(log)
 end
 
+-- Drops every entry. Returns the counter.
+function logs.reset(key, field, entries)
+  return clear(open(key, field, entries))
+end
+
 return logs

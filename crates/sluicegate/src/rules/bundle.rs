@@ -1,0 +1,95 @@
+//! Rules with the files that they name, as one value that can be stored and sent.
+
+use std::{collections::BTreeMap, io, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+
+use super::{Rules, RulesError, read};
+
+const FORMAT: u32 = 1;
+
+/// The text of a rules file, with the tables and keys that it names.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Bundle {
+    name: String,
+    text: String,
+    files: BTreeMap<String, Vec<u8>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    name: String,
+    text: String,
+    /// In Base64.
+    files: BTreeMap<String, String>,
+}
+
+impl Bundle {
+    /// As [`Rules::load`], keeping what was read.
+    pub fn load(path: impl AsRef<Path>) -> Result<(Self, Rules), RulesError> {
+        let path = path.as_ref();
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let open = |name: &str, most| read::read_at_most(&folder.join(name), most);
+        Self::gather(&path.to_string_lossy(), read::source(path)?, open)
+    }
+
+    /// Compiles `text`, which messages call `name`. `open` gives each file that it names, and need
+    /// read no more than the number of bytes that it is told.
+    pub fn gather(
+        name: &str,
+        text: String,
+        mut open: impl FnMut(&str, u64) -> io::Result<Vec<u8>>,
+    ) -> Result<(Self, Rules), RulesError> {
+        let mut files = BTreeMap::new();
+        let mut keep = |file: &str, most| {
+            open(file, most).inspect(|bytes| drop(files.insert(file.to_owned(), bytes.clone())))
+        };
+        let rules = read::text_with(&text, Some(Path::new(name)), Some(&mut keep))?;
+        Ok((Self { name: name.to_owned(), text, files }, rules))
+    }
+
+    /// The rules. No file is read from this machine.
+    pub fn compile(&self) -> Result<Rules, RulesError> {
+        let mut open =
+            |file: &str, _| self.files.get(file).cloned().ok_or(io::ErrorKind::NotFound.into());
+        read::text_with(&self.text, Some(Path::new(&self.name)), Some(&mut open))
+    }
+
+    /// The text of the rules file.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The other files, by the names that the text has for them.
+    pub fn files(&self) -> &BTreeMap<String, Vec<u8>> {
+        &self.files
+    }
+
+    /// The stored form, which is JSON with a format version.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let encode = |(name, bytes): (&String, _)| (name.clone(), BASE64_STANDARD.encode(bytes));
+        let (name, text) = (self.name.clone(), self.text.clone());
+        let files = self.files.iter().map(encode).collect();
+        serde_json::to_vec(&Stored { format: FORMAT, name, text, files }).unwrap_or_default()
+    }
+
+    /// Reads the stored form. An unknown format is an error.
+    pub fn from_bytes(bytes: &[u8]) -> io::Result<Self> {
+        let Stored { format, name, text, files } = serde_json::from_slice(bytes)?;
+        if format != FORMAT {
+            return Err(io::Error::other(format!("this release cannot read format {format}")));
+        }
+        let decode = |(name, text)| BASE64_STANDARD.decode(text).map(|bytes| (name, bytes));
+        let files = files.into_iter().map(decode).collect::<Result<_, _>>();
+        Ok(Self { name, text, files: files.map_err(io::Error::other)? })
+    }
+}
+
+/// The name only, since the contents may hold credentials.
+impl std::fmt::Debug for Bundle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Bundle").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,82 @@
+//! Small records that a fleet shares beside its counters, such as its rules and its change log.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use redis::{FromRedisValue, ToRedisArgs};
+
+use super::{RedisStore, StoreError, job::Errand, layout::Tag, script::RECORDS};
+
+/// A named set of fields in a [`RedisStore`]. Records travel with decisions and hold them up, so
+/// keep each to a few hundred kilobytes.
+#[derive(Clone, Debug)]
+pub struct Records {
+    store: RedisStore,
+    key: String,
+    seconds: u64,
+}
+
+impl RedisStore {
+    /// The records of this name, which are kept for so long after each write.
+    pub fn records(&self, name: &str, kept_for: Duration) -> Records {
+        let key = self.shared().router.layout.named(Tag::FLEET, name);
+        Records { store: self.clone(), key, seconds: kept_for.as_secs() }
+    }
+}
+
+impl Records {
+    /// A field's value.
+    pub async fn get(&self, field: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        self.run(("get", field)).await
+    }
+
+    /// Every field, with its value.
+    pub async fn all(&self) -> Result<BTreeMap<String, Vec<u8>>, StoreError> {
+        let (mut all, mut cursor) = (BTreeMap::new(), 0);
+        loop {
+            let (next, page): (u64, BTreeMap<String, Vec<u8>>) = self.run(("scan", cursor)).await?;
+            all.extend(page);
+            cursor = next;
+            if cursor == 0 {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Sets a field.
+    pub async fn put(&self, field: &str, value: &[u8]) -> Result<(), StoreError> {
+        self.run(("put", self.seconds, field, value)).await
+    }
+
+    /// Removes a field.
+    pub async fn remove(&self, field: &str) -> Result<(), StoreError> {
+        self.run(("remove", field)).await
+    }
+
+    /// Keeps them all for so long from now. Zero deletes them.
+    pub async fn keep_for(&self, time: Duration) -> Result<(), StoreError> {
+        self.run(("keep", time.as_secs())).await
+    }
+
+    /// Adds a field named by the next number from 1, keeping the newest `most`, and returns that
+    /// number. If `after` is given and is not the last number, it adds nothing.
+    pub async fn append(
+        &self,
+        value: &[u8],
+        after: Option<u64>,
+        most: u64,
+    ) -> Result<Option<u64>, StoreError> {
+        let after = after.map(|number| number.to_string()).unwrap_or_default();
+        self.run(("append", self.seconds, after, most, value)).await
+    }
+
+    /// What was appended last, with its number.
+    pub async fn last(&self) -> Result<Option<(u64, Vec<u8>)>, StoreError> {
+        self.run("last").await
+    }
+
+    async fn run<T: FromRedisValue>(&self, arguments: impl ToRedisArgs) -> Result<T, StoreError> {
+        let mut call = Errand::new(&RECORDS, Tag::FLEET, [self.key.clone()]);
+        call.arg(arguments);
+        self.store.shared().router.run(call).await.ok_or_else(|| self.store.failure())
+    }
+}
