@@ -1,14 +1,24 @@
 //! The log, on standard error.
 
+use clap::ValueEnum;
 use tracing::Level;
 
-pub(crate) fn start(level: Level) {
-    tracing_subscriber::fmt()
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    /// One object a line
+    Json,
+}
+
+pub(crate) fn start(level: Level, format: Format) {
+    let log = tracing_subscriber::fmt()
         .with_max_level(level)
-        .with_target(false)
         .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match format {
+        Format::Text => log.with_target(false).init(),
+        Format::Json => log.json().flatten_event(true).init(),
+    }
 }
 
 /// Logs something that can happen to every request, without flooding the log.

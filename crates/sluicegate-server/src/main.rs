@@ -14,6 +14,7 @@ mod instance;
 mod json;
 mod log;
 mod net;
+mod operate;
 mod replay;
 
 use std::process::ExitCode;

@@ -1,15 +1,15 @@
 //! `/metrics`. The limiter and the store keep their own counts, and a scrape only reads them.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use http::{HeaderValue, StatusCode};
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric, text},
+    encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text},
     metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
     registry::Registry,
 };
-use sluicegate::Limiter;
+use sluicegate::{Latencies, Limiter, Mode};
 
 use crate::{
     instance::{Freshness, Measured},
@@ -52,14 +52,46 @@ impl<S: Measured> Collector for Figures<S> {
         page.counters("decisions", "Requests that each rule decided.", decisions)?;
         let missing = rules.iter().map(|of| ([("rule", of.rule)], of.missing_key));
         page.counters("missing_keys", "Requests that lacked a part of a rule's key.", missing)?;
-        let stale = self.freshness.is_stale().into();
-        page.gauge("rules_stale", "1 while the rules' source holds an error.", stale)?;
+        let degraded = rules.iter().map(|of| ([("rule", of.rule)], of.degraded));
+        page.counters("degraded_decisions", "Requests that `on_failure` decided.", degraded)?;
+        let latencies = self.limiter.latencies();
+        page.histogram(
+            "decision_duration_seconds",
+            "One decision in 64, store included.",
+            &latencies,
+        )?;
+
+        let (in_force, summaries) = (self.limiter.rules(), self.limiter.summaries());
+        let version = [([("version", in_force.version())], 1.0)].into_iter();
+        page.gauges("rules_info", "The version of the rules in force.", version)?;
+        let modes = summaries.iter().flat_map(|rule| {
+            let in_force = rule.switch.map_or(rule.mode, |switch| switch.mode);
+            [("enforce", Mode::Enforce), ("shadow", Mode::Shadow), ("off", Mode::Off)].map(
+                |(name, mode)| ([("rule", rule.name), ("mode", name)], f64::from(mode == in_force)),
+            )
+        });
+        page.gauges("rule_mode", "1 for the mode that each rule is in.", modes)?;
+        let switched =
+            summaries.iter().filter(|rule| rule.switch.is_some_and(|on| on.mode != rule.mode));
+        page.gauge(
+            "rules_switched",
+            "Rules that an operator holds in another mode.",
+            switched.count() as u64,
+        )?;
+        let stale = self.freshness.problem().is_some().into();
+        page.gauge("rules_stale", "1 while the rules' source is down or holds an error.", stale)?;
 
         let (memory, redis) = self.limiter.store().measure();
         page.gauge("keys", "Counters in this instance's memory.", memory.keys as u64)?;
         page.counter("evictions", "Counters dropped in use, at --max-keys.", memory.evictions)?;
         let Some(redis) = redis else { return Ok(()) };
         page.gauge("store_up", "1 while Redis decides for every key.", redis.healthy.into())?;
+        let breakers = redis
+            .nodes
+            .iter()
+            .map(|of| ([("node", &*of.address)], f64::from(of.problem.is_some())));
+        page.gauges("store_breaker_open", "1 while a node's breaker is open.", breakers)?;
+        page.histogram("store_duration_seconds", "Round trips to Redis.", &redis.latencies)?;
         page.gauge("instances", "Instances that share the store.", redis.instances)?;
         let lags = redis.peers.iter().map(|peer| ([("peer", &*peer.name)], peer.lag.as_secs_f64()));
         page.gauges("region_lag_seconds", "Age of the oldest usage that a peer lacks.", lags)?;
@@ -87,16 +119,27 @@ impl Page<'_> {
         )?)
     }
 
-    fn gauges<'a>(
+    fn gauges<'a, const LABELS: usize>(
         &mut self,
         name: &str,
         help: &str,
-        mut series: impl Iterator<Item = ([(&'a str, &'a str); 1], f64)>,
+        mut series: impl Iterator<Item = ([(&'a str, &'a str); LABELS], f64)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
         series.try_for_each(|(labels, value)| {
             ConstGauge::new(value).encode(family.encode_family(&labels)?)
         })
+    }
+
+    fn histogram(&mut self, name: &str, help: &str, times: &Latencies) -> fmt::Result {
+        // The encoder writes the largest float as +Inf.
+        let seconds =
+            |bound: Duration| if bound == Duration::MAX { f64::MAX } else { bound.as_secs_f64() };
+        let buckets: Vec<_> =
+            times.buckets.iter().map(|&(bound, count)| (seconds(bound), count)).collect();
+        let count = buckets.iter().map(|(_, count)| count).sum();
+        let mut metric = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
+        metric.encode_histogram::<NoLabelSet>(times.total.as_secs_f64(), count, &buckets, None)
     }
 
     fn counter(&mut self, name: &str, help: &str, count: u64) -> fmt::Result {

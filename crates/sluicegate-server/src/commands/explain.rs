@@ -1,12 +1,11 @@
-use std::io::{self, Write};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
+use serde_json::{Value, json};
 use sluicegate::Limiter;
-use tokio::runtime::Builder;
 
+use super::target::{AdminPort, Connected, attribute, by_name, print};
 use crate::{
-    instance::{SourceOptions, StoreOptions, jwks},
+    instance::{SourceOptions, StoreOptions, block_on, jwks},
     log,
 };
 
@@ -19,34 +18,34 @@ pub(crate) struct Explain {
     #[arg(value_name = "NAME=VALUE", value_parser = attribute)]
     attributes: Vec<(String, String)>,
 
+    #[command(flatten)]
+    admin: AdminPort,
+
     #[command(flatten, next_help_heading = "Store, for live usage and bans")]
     store: StoreOptions,
 }
 
 impl Explain {
     pub(super) fn run(self) -> Result<()> {
-        log::start(tracing::Level::ERROR);
-        let rules = self.source.source()?.load()?;
+        if self.admin.admin.is_some() && !self.source.is_given() {
+            let request = json!({"attributes": by_name(&self.attributes)?});
+            let answer: Value = self.admin.post("/v1/explain", &request)?;
+            return print(answer["text"].as_str().unwrap_or_default());
+        }
+        log::start(tracing::Level::ERROR, log::Format::Text);
+        let store = Connected::try_to(&self.store)?;
+        let redis = store.as_ref().map(|store| &store.redis);
+        let mut source =
+            if redis.is_some() { self.source.source_or_store()? } else { self.source.source()? };
+        source.connect(redis)?;
+        let rules = source.load()?.rules;
         jwks::refresh(&rules);
-        let explanation = match self.store.redis() {
+        let explanation = match redis {
             None => rules.explain(&self.attributes)?,
-            Some((options, url)) => {
-                Builder::new_current_thread().enable_all().build()?.block_on(async {
-                    let store =
-                        options.uncounted().connect(&url).await.context("cannot use --store")?;
-                    anyhow::Ok(Limiter::with_store(rules, store).explain(&self.attributes).await?)
-                })?
+            Some(redis) => {
+                block_on(Limiter::with_store(rules, redis.clone()).explain(&self.attributes))?
             }
         };
-        match write!(io::stdout(), "{explanation}") {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => Ok(written?),
-        }
+        print(explanation.to_string())
     }
-}
-
-fn attribute(text: &str) -> Result<(String, String)> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    let (name, value) = pair.context("write an attribute as NAME=VALUE, such as path=/login")?;
-    Ok((name.to_owned(), value.to_owned()))
 }

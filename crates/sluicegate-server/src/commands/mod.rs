@@ -1,9 +1,12 @@
 //! The command line: one file for each subcommand, with its flags.
 
+mod client;
 mod explain;
 mod proxy;
 mod replay;
+mod rules;
 mod serve;
+mod target;
 mod validate;
 
 use anyhow::Result;
@@ -31,6 +34,15 @@ pub(crate) enum Command {
     /// Try rules on access logs, and show who would have been refused
     #[command(after_help = "Example:\n  sluicegate replay --rules rules.yaml access.log*")]
     Replay(replay::Replay),
+    /// Push, show and roll back a fleet's rules, or switch one off
+    #[command(subcommand)]
+    #[command(
+        after_help = "Example:\n  sluicegate rules set api off --for 1h --store redis://HOST"
+    )]
+    Rules(rules::Rules),
+    /// Look up, reset, ban or exempt a client
+    #[command(after_help = "Example:\n  sluicegate client reset user=42 --store redis://HOST")]
+    Client(client::Client),
 }
 
 impl Command {
@@ -40,6 +52,8 @@ impl Command {
             Self::Proxy(command) => command.run(),
             Self::Validate(command) => command.run(),
             Self::Explain(command) => command.run(),
+            Self::Rules(command) => command.run(),
+            Self::Client(command) => command.run(),
             Self::Replay(command) => command.run(),
         }
     }

@@ -57,16 +57,13 @@ impl Serve {
         let source = match self.envoy.config() {
             None => options.source.source()?,
             Some(config) => {
-                ensure!(
-                    options.source.source().is_err(),
-                    "--envoy-config takes the place of --limit"
-                );
+                ensure!(!options.source.is_given(), "--envoy-config takes the place of --limit");
                 // envoyproxy/ratelimit adds none, and Envoy may be adding its own.
                 screening.headers = options.headers.unwrap_or("none".parse()?);
-                Source::Envoy(config)
+                Source::from(config)
             }
         };
-        let is_envoy_config = matches!(source, Source::Envoy(_));
+        let is_envoy_config = self.envoy.envoy_config.is_some();
         instance::run(options, source, || {
             let tls = options.tls.acceptor()?;
             let bind =

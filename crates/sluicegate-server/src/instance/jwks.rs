@@ -1,20 +1,14 @@
 //! Fetching the keys at the rules' `jwks_url`, off the path of any request.
 
 use std::{
-    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use rustls::crypto::aws_lc_rs::default_provider;
 use sluicegate::{Jwks, Limiter, Rules, Store};
-use ureq::{
-    Agent, Proxy,
-    tls::{Certificate, TlsConfig},
-};
 
-use super::watch::LOOK_EVERY;
+use super::{watch::LOOK_EVERY, web};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BYTES: u64 = 1024 * 1024;
@@ -61,16 +55,6 @@ pub(super) fn follow(limiter: &Limiter<impl Store>) -> ! {
 }
 
 fn fetch(jwks: &Jwks) -> Result<()> {
-    let encrypted = jwks.url().starts_with("https:");
-    let roots = if encrypted { rustls_native_certs::load_native_certs().certs } else { Vec::new() };
-    let tls = TlsConfig::builder()
-        .root_certs(roots.iter().map(|root| Certificate::from_der(root).to_owned()).into())
-        .unversioned_rustls_crypto_provider(Arc::new(default_provider()));
-    let agent = Agent::config_builder()
-        .tls_config(tls.build())
-        .https_only(encrypted)
-        .proxy(Proxy::try_from_env().filter(|_| encrypted))
-        .timeout_global(Some(TIMEOUT));
-    let mut response = Agent::from(agent.build()).get(jwks.url()).call()?;
+    let mut response = web::agent(jwks.url(), TIMEOUT).get(jwks.url()).call()?;
     Ok(jwks.install(&response.body_mut().with_config().limit(MAX_BYTES).read_to_vec()?)?)
 }

@@ -1,24 +1,29 @@
 //! The life of a `serve` or `proxy` process: rules, store, threads, admin port, and the way down.
 
+mod feed;
 pub(crate) mod jwks;
 mod options;
+mod reload;
 mod source;
+mod state;
 mod store;
 mod watch;
+pub(crate) mod web;
 mod writers;
 
-use std::{net::SocketAddr, num::NonZeroUsize, sync::Arc, thread, time::Duration};
+use std::{net::SocketAddr, num::NonZeroUsize, rc::Rc, sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use sluicegate::{Limiter, Store};
+use sluicegate::{Limiter, Rules, Store};
 use tokio::runtime::{Builder, LocalOptions};
 
 pub(crate) use self::{
     options::{Options, Screening, address, duration, is_loopback},
-    source::{EnvoyOptions, Freshness, Source, SourceOptions},
+    reload::Freshness,
+    source::{EnvoyOptions, Source, SourceOptions},
     store::{Measured, StoreOptions},
 };
-use self::{source::Loaded, store::AnyStore};
+use self::{reload::Reloader, store::AnyStore};
 use crate::{
     admin::Admin,
     log,
@@ -37,23 +42,33 @@ pub(crate) fn run<D: Doors>(
     source: Source,
     bind: impl FnOnce() -> Result<D>,
 ) -> Result<()> {
-    log::start(options.log_level);
+    log::start(options.log_level, options.log_format);
     let admin_access = admin_access(options)?;
-    let rules = source.load_first()?;
+    let threads = options.threads.or(thread::available_parallelism().ok());
+    let workers = Workers::start(threads.unwrap_or(NonZeroUsize::MIN))?;
+    let store = block_on(options.store.open(&workers, options.source.region.as_deref()))?;
+    let redis = if let AnyStore::Redis(redis) = &store { Some(redis) } else { None };
+    let (reloader, rules) = Reloader::start(source, redis, options.state_dir.as_deref())?;
+    if rules.has_global() && options.store.peers.is_empty() {
+        tracing::warn!("there is no --peer, so `scope: global` counts only this region");
+    }
     let doors = bind()?;
     let admin = bind_admin(options.admin)?;
-    let threads = options.threads.or(thread::available_parallelism().ok());
 
     // The admin port has this thread to itself, so that a scrape never holds up a decision.
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     let outcome = runtime.block_on(async {
-        let workers = Workers::start(threads.unwrap_or(NonZeroUsize::MIN))?;
-        let store = options.store.open(&workers, options.source.region.as_deref()).await?;
-        if rules.rules().has_global() && options.store.peers.is_empty() {
-            tracing::warn!("there is no --peer, so `scope: global` counts only this region");
-        }
-        let drain_timeout = options.drain_timeout;
-        let instance = Instance { workers, rules, doors, admin, admin_access, drain_timeout };
+        let (listen, drain_timeout) = (options.listen, options.drain_timeout);
+        let instance = Instance {
+            workers,
+            reloader,
+            rules,
+            doors,
+            listen,
+            admin,
+            admin_access,
+            drain_timeout,
+        };
         match store {
             AnyStore::Memory(store) => instance.run(store).await,
             AnyStore::Redis(store) => instance.run(store).await,
@@ -63,14 +78,22 @@ pub(crate) fn run<D: Doors>(
     outcome
 }
 
+/// Waits on a thread that has no runtime, for work that a worker thread carries out.
+#[expect(clippy::expect_used, reason = "a runtime without I/O asks nothing of the system")]
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+    Builder::new_current_thread().enable_time().build().expect("a runtime").block_on(work)
+}
+
 pub(crate) fn bind(flag: &str, address: SocketAddr) -> Result<Listener> {
     Listener::bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
 struct Instance<D> {
     workers: Workers,
-    rules: Loaded,
+    reloader: Reloader,
+    rules: Rules,
     doors: D,
+    listen: SocketAddr,
     admin: Listener,
     admin_access: Access,
     drain_timeout: Duration,
@@ -78,12 +101,16 @@ struct Instance<D> {
 
 impl<D: Doors> Instance<D> {
     async fn run<S: Measured>(self, store: S) -> Result<()> {
-        let Self { workers, rules, doors, admin, admin_access, drain_timeout } = self;
+        let Self { workers, reloader, rules, doors, listen, admin, admin_access, drain_timeout } =
+            self;
         let mut signals = StopSignals::catch()?;
-        let (limiter, freshness) = rules.put_in_force(store)?;
+        let (limiter, freshness) = reloader.put_in_force(rules, store)?;
         doors.open(limiter.clone(), &workers).await?;
         tracing::info!("admin on {}", admin.url());
-        Admin::new(limiter.clone(), freshness, admin_access, workers.drain().clone()).serve(admin);
+        let drain = workers.drain().clone();
+        let operators =
+            Rc::new(Admin::new(limiter.clone(), freshness, listen, admin_access, drain));
+        operators.clone().serve(admin).await;
 
         signals.next().await;
         tracing::info!("stopping: requests in flight have {drain_timeout:?} to finish");
@@ -92,6 +119,7 @@ impl<D: Doors> Instance<D> {
             () = tokio::time::sleep(drain_timeout) => tracing::warn!("stopped with connections open"),
             () = signals.next() => tracing::warn!("stopped at once by a second signal"),
         }
+        operators.leave().await;
         limiter.store().hand_over().await;
         Ok(())
     }

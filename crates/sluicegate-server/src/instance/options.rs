@@ -61,7 +61,16 @@ pub(crate) struct Options {
     #[arg(long, env = "SLUICEGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: tracing::Level,
 
-    /// Where to serve /metrics and /healthz [default: 127.0.0.1:8090, or a free port if that is busy]
+    /// How the log is written
+    #[arg(long, env = "SLUICEGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: crate::log::Format,
+
+    /// A folder for the last good rules and their switches, to start from if their source is down
+    #[arg(long, env = "SLUICEGATE_STATE_DIR", value_name = "DIR")]
+    pub(crate) state_dir: Option<PathBuf>,
+
+    /// Where to serve the dashboard, the admin API and /metrics
+    /// [default: 127.0.0.1:8090, or a free port if that is busy]
     #[arg(long, env = "SLUICEGATE_ADMIN", value_name = "ADDR", value_parser = address)]
     pub(crate) admin: Option<SocketAddr>,
 

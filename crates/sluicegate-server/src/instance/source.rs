@@ -1,28 +1,22 @@
-//! Where the rules come from, and keeping them current.
+//! Where the rules come from.
 
-use std::{
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    thread,
-    time::Instant,
-};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use sluicegate::{EnvoyConfig, Limiter, Rules, RulesError, Store};
+use sluicegate::{Bundle, EnvoyConfig, RedisStore, Rules, RulesError};
+use url::Url;
 
 use super::{
-    jwks,
-    watch::{LOOK_EVERY, Snapshot, Watch},
+    feed::{Feed, without_credentials},
+    watch::Snapshot,
 };
+use crate::operate::Registry;
 
 #[derive(Args)]
 pub(crate) struct SourceOptions {
-    /// The rules file, which is reloaded when it changes
-    #[arg(long, env = "SLUICEGATE_RULES", value_name = "FILE")]
+    /// A rules file, an http(s) URL, or `store` for what `rules push` put there. Changes are followed
+    #[arg(long, env = "SLUICEGATE_RULES", value_name = "SOURCE", hide_env_values = true)]
     rules: Option<PathBuf>,
 
     /// One limit for each client, such as 60/min, in place of a rules file
@@ -50,7 +44,14 @@ pub(crate) struct EnvoyOptions {
     envoy_merge_domains: bool,
 }
 
-pub(crate) enum Source {
+pub(crate) struct Source {
+    place: Place,
+    region: Option<String>,
+    /// For a URL or the store, once it is connected.
+    feed: Option<Feed>,
+}
+
+enum Place {
     Limit {
         limit: String,
         key: String,
@@ -59,35 +60,45 @@ pub(crate) enum Source {
     File {
         file: PathBuf,
         companions: Vec<PathBuf>,
-        region: Option<String>,
     },
     Envoy(EnvoyConfig),
+    Web(Url),
+    Store,
 }
 
-/// The first rules, and the watch that began before they were read.
-pub(super) struct Loaded {
-    source: Source,
-    rules: Rules,
-    watch: Watch,
-}
-
-/// Whether the rules in force are what their source holds.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Freshness {
-    stale: Arc<AtomicBool>,
+/// Rules, and the form in which they can be saved if they have one.
+pub(crate) struct Edition {
+    pub(crate) rules: Rules,
+    pub(super) bundle: Option<Bundle>,
 }
 
 impl SourceOptions {
+    pub(crate) fn is_given(&self) -> bool {
+        self.rules.is_some() || self.limit.is_some()
+    }
+
     pub(crate) fn source(&self) -> Result<Source> {
-        Ok(match (self.rules.clone(), self.limit.clone()) {
-            (Some(file), _) => {
-                Source::File { file, companions: Vec::new(), region: self.region.clone() }
+        let text = self.rules.as_ref().and_then(|rules| rules.to_str()).unwrap_or_default();
+        Ok(self.at(match (self.rules.clone(), self.limit.clone()) {
+            _ if text == "store" => Place::Store,
+            _ if text.starts_with("http://") || text.starts_with("https://") => {
+                Place::Web(text.parse().context("--rules is not a valid URL")?)
             }
+            (Some(file), _) => Place::File { file, companions: Vec::new() },
             (_, Some(limit)) => {
-                Source::Limit { limit, key: self.key.clone().unwrap_or("ip".into()) }
+                Place::Limit { limit, key: self.key.clone().unwrap_or("ip".into()) }
             }
             (None, None) => bail!("there are no rules: give --rules FILE, or --limit 60/min"),
-        })
+        }))
+    }
+
+    /// The rules that are named, or else those in the store.
+    pub(crate) fn source_or_store(&self) -> Result<Source> {
+        if self.is_given() { self.source() } else { Ok(self.at(Place::Store)) }
+    }
+
+    fn at(&self, place: Place) -> Source {
+        Source { place, region: self.region.clone(), feed: None }
     }
 }
 
@@ -97,98 +108,81 @@ impl EnvoyOptions {
     }
 }
 
+impl From<EnvoyConfig> for Source {
+    fn from(config: EnvoyConfig) -> Self {
+        Self { place: Place::Envoy(config), region: None, feed: None }
+    }
+}
+
 impl Source {
-    pub(crate) fn load(&mut self) -> Result<Rules> {
-        Ok(match self {
-            Self::Limit { limit, key } => {
-                Rules::single(limit, key).context("cannot use --limit and --key")?
+    pub(crate) fn connect(&mut self, redis: Option<&RedisStore>) -> Result<()> {
+        self.feed = match &self.place {
+            Place::Web(url) => Some(Feed::web(url)),
+            Place::Store => {
+                let redis = redis.context("rules from the store need --store with a Redis URL")?;
+                Some(Feed::Store { registry: Registry::new(redis), seen: None })
             }
-            Self::File { file, companions, region } => {
-                let loaded = Rules::load(file);
-                *companions = loaded.as_ref().map_or_else(RulesError::files, Rules::files).to_vec();
-                loaded?.in_region(region.as_deref())?
+            _ => None,
+        };
+        Ok(())
+    }
+
+    /// What the source holds now.
+    pub(crate) fn load(&mut self) -> Result<Edition> {
+        self.feed().map(Feed::has_changed).transpose()?;
+        self.read()
+    }
+
+    /// As [`Self::load`], for a feed that has just been asked.
+    pub(super) fn read(&mut self) -> Result<Edition> {
+        let (bundle, rules) = match &mut self.place {
+            Place::Limit { limit, key } => {
+                (None, Rules::single(limit, key).context("cannot use --limit and --key")?)
             }
-            Self::Envoy(config) => config.load()?,
+            Place::Envoy(config) => (None, config.load()?),
+            Place::File { file, companions } => {
+                let loaded = Bundle::load(file);
+                *companions = loaded
+                    .as_ref()
+                    .map_or_else(RulesError::files, |(_, rules)| rules.files())
+                    .to_vec();
+                loaded.map(|(bundle, rules)| (Some(bundle), rules))?
+            }
+            Place::Web(_) | Place::Store => {
+                let feed = self.feed.as_mut().context("the rules' source is not connected")?;
+                feed.load().map(|(bundle, rules)| (Some(bundle), rules))?
+            }
+        };
+        Ok(Edition { rules: self.localise(rules)?, bundle })
+    }
+
+    pub(super) fn localise(&self, rules: Rules) -> Result<Rules> {
+        Ok(rules.in_region(self.region.as_deref())?)
+    }
+
+    pub(super) fn feed(&mut self) -> Option<&mut Feed> {
+        self.feed.as_mut()
+    }
+
+    pub(super) fn is_fixed(&self) -> bool {
+        matches!(self.place, Place::Limit { .. })
+    }
+
+    pub(super) fn name(&self) -> String {
+        match &self.place {
+            Place::Limit { .. } => "--limit".to_owned(),
+            Place::File { file, .. } => file.display().to_string(),
+            Place::Envoy(_) => "--envoy-config".to_owned(),
+            Place::Web(url) => without_credentials(url),
+            Place::Store => "store".to_owned(),
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot::of(match &self.place {
+            Place::File { file, companions } => companions.iter().chain([file]).cloned().collect(),
+            Place::Envoy(config) => config.files().unwrap_or_default(),
+            _ => Vec::new(),
         })
-    }
-
-    fn snapshot(&self) -> Snapshot {
-        Snapshot::of(match self {
-            Self::Limit { .. } => Vec::new(),
-            Self::File { file, companions, .. } => {
-                companions.iter().chain([file]).cloned().collect()
-            }
-            Self::Envoy(config) => config.files().unwrap_or_default(),
-        })
-    }
-
-    pub(super) fn load_first(mut self) -> Result<Loaded> {
-        let watch = Watch::new(self.snapshot());
-        let rules = self.load()?;
-        jwks::refresh(&rules);
-        if !matches!(self, Self::Limit { .. }) {
-            announce("loaded", &rules);
-        }
-        Ok(Loaded { source: self, rules, watch })
-    }
-
-    fn follow(
-        mut self,
-        mut watch: Watch,
-        limiter: &Limiter<impl Store>,
-        freshness: &Freshness,
-    ) -> ! {
-        loop {
-            thread::sleep(LOOK_EVERY);
-            if !watch.has_settled(self.snapshot(), Instant::now()) {
-                continue;
-            }
-            let loaded = self.load();
-            // A file that changed meanwhile, or that is named for the first time, must settle too.
-            if !watch.is_still(&self.snapshot()) {
-                continue;
-            }
-            let was_stale = freshness.stale.swap(loaded.is_err(), Relaxed);
-            match loaded {
-                Ok(rules) if !was_stale && rules.version() == limiter.rules().version() => {}
-                Ok(rules) => {
-                    jwks::prepare(&rules, &limiter.rules());
-                    limiter.reload(rules);
-                    announce("reloaded", &limiter.rules());
-                }
-                Err(error) => tracing::error!("keeping the last good rules: {error:#}"),
-            }
-        }
-    }
-}
-
-fn announce(event: &str, rules: &Rules) {
-    rules.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-    tracing::info!(version = %rules.version(), rules = rules.names().len(), "{event} the rules");
-}
-
-impl Loaded {
-    pub(super) fn rules(&self) -> &Rules {
-        &self.rules
-    }
-
-    /// Makes the limiter. A thread of its own reloads the rules, which can take a while.
-    pub(super) fn put_in_force<S: Store>(self, store: S) -> Result<(Arc<Limiter<S>>, Freshness)> {
-        let Self { source, rules, watch } = self;
-        let in_force = (Arc::new(Limiter::with_store(rules, store)), Freshness::default());
-        if !matches!(source, Source::Limit { .. }) {
-            let (limiter, freshness) = in_force.clone();
-            let follow = move || source.follow(watch, &limiter, &freshness);
-            thread::Builder::new().name("rules".to_owned()).spawn(follow)?;
-            let limiter = in_force.0.clone();
-            thread::Builder::new().name("jwks".to_owned()).spawn(move || jwks::follow(&limiter))?;
-        }
-        Ok(in_force)
-    }
-}
-
-impl Freshness {
-    pub(crate) fn is_stale(&self) -> bool {
-        self.stale.load(Relaxed)
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct StoreOptions {
     /// How long Redis may take before each rule's `on_failure` decides
     #[arg(long, env = "SLUICEGATE_STORE_TIMEOUT", value_name = "TIME", value_parser = duration)]
     #[arg(default_value = "100ms")]
-    store_timeout: Duration,
+    pub(crate) store_timeout: Duration,
 
     /// What the name of every key in Redis begins with
     #[arg(
@@ -103,6 +103,10 @@ pub(crate) trait Measured: Store {
     /// Of this process's own counters, and of Redis if it is in use.
     fn measure(&self) -> (MemoryStats, Option<RedisStats>);
 
+    fn redis(&self) -> Option<&RedisStore> {
+        None
+    }
+
     /// Hands on whatever only this process knows, before it ends.
     async fn hand_over(&self) {}
 }
@@ -117,6 +121,10 @@ impl Measured for RedisStore {
     fn measure(&self) -> (MemoryStats, Option<RedisStats>) {
         let stats = self.stats();
         (stats.fallback, Some(stats))
+    }
+
+    fn redis(&self) -> Option<&RedisStore> {
+        Some(self)
     }
 
     async fn hand_over(&self) {

@@ -1,0 +1,196 @@
+//! Keeping the rules current, and keeping the last good ones when that fails.
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow};
+use sluicegate::{Limiter, RedisStore, Rules, Store, Switch};
+
+use super::{
+    jwks,
+    source::{Edition, Source},
+    state::StateDir,
+    watch::{LOOK_EVERY, Watch},
+};
+
+/// A version that would not load is tried again after this time, since the fault may have passed.
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+pub(super) struct Reloader {
+    source: Source,
+    /// It began before the first rules were read.
+    watch: Watch,
+    state: Option<StateDir>,
+    freshness: Freshness,
+}
+
+/// Whether the rules in force are what their source holds.
+#[derive(Clone, Debug)]
+pub(crate) struct Freshness {
+    pub(crate) source: String,
+    problem: Arc<Mutex<Option<String>>>,
+}
+
+impl Reloader {
+    /// Reads the first rules: from their source, or else from the state folder.
+    pub(super) fn start(
+        mut source: Source,
+        redis: Option<&RedisStore>,
+        state_dir: Option<&Path>,
+    ) -> Result<(Self, Rules)> {
+        source.connect(redis)?;
+        let freshness = Freshness { source: source.name(), problem: Arc::default() };
+        let state =
+            state_dir.map(|folder| StateDir::open(folder, &freshness.source)).transpose()?;
+        if state.is_none() && source.feed().is_some() {
+            tracing::warn!("without --state-dir, a restart needs the rules' source to be up");
+        }
+        let mut this = Self { watch: Watch::new(source.snapshot()), source, state, freshness };
+        let rules = match this.source.load() {
+            Ok(edition) => this.keep(edition),
+            Err(error) => this.last_good(error)?,
+        };
+        jwks::refresh(&rules);
+        if !this.source.is_fixed() {
+            announce("loaded", &rules);
+        }
+        Ok((this, rules))
+    }
+
+    /// Makes the limiter. A thread of its own reloads the rules, which can take a while.
+    pub(super) fn put_in_force<S: Store>(
+        self,
+        rules: Rules,
+        store: S,
+    ) -> Result<(Arc<Limiter<S>>, Freshness)> {
+        let (limiter, freshness) =
+            (Arc::new(Limiter::with_store(rules, store)), self.freshness.clone());
+        let spawn = |name: &str| (thread::Builder::new().name(name.to_owned()), limiter.clone());
+        let ((thread, shared), state) = (spawn("switches"), self.state.clone());
+        state.iter().for_each(|state| state.resume_switches(&limiter));
+        thread.spawn(move || follow_switches(&shared, state.as_ref()))?;
+        if !self.source.is_fixed() {
+            let (thread, shared) = spawn("rules");
+            thread.spawn(move || self.follow(&shared))?;
+            let (thread, shared) = spawn("jwks");
+            thread.spawn(move || jwks::follow(&shared))?;
+        }
+        Ok((limiter, freshness))
+    }
+
+    fn keep(&self, Edition { rules, bundle }: Edition) -> Rules {
+        self.state.iter().zip(&bundle).for_each(|(state, bundle)| state.save_rules(bundle));
+        rules
+    }
+
+    fn last_good(&self, error: anyhow::Error) -> Result<Rules> {
+        let Some(state) = &self.state else { return Err(error) };
+        let saved = state.rules().and_then(|bundle| self.source.localise(bundle.compile()?));
+        let rules =
+            saved.map_err(|why| anyhow!("{error:#}\n--state-dir has no good rules: {why:#}"))?;
+        tracing::error!("starting with the last good rules: {error:#}");
+        self.freshness.replace(Some(format!("{error:#}")));
+        Ok(rules)
+    }
+
+    fn follow(mut self, limiter: &Limiter<impl Store>) -> ! {
+        // When to load again even if the source has not changed.
+        let mut retry = self.freshness.problem().map(|_| Instant::now());
+        loop {
+            let is_central = self.source.feed().is_some();
+            let loaded = if is_central { self.poll(&mut retry) } else { self.look() };
+            let Some(loaded) = loaded else { continue };
+            let problem = loaded.as_ref().err().map(|error| format!("{error:#}"));
+            let earlier = self.freshness.replace(problem.clone());
+            match loaded {
+                Ok(new)
+                    if earlier.is_none() && new.rules.version() == limiter.rules().version() => {}
+                Ok(new) => {
+                    let rules = self.keep(new);
+                    jwks::prepare(&rules, &limiter.rules());
+                    limiter.reload(rules);
+                    announce("reloaded", &limiter.rules());
+                }
+                Err(_) if is_central && earlier == problem => {}
+                Err(error) => tracing::error!("keeping the last good rules: {error:#}"),
+            }
+        }
+    }
+
+    /// Files are read once they have settled.
+    fn look(&mut self) -> Option<Result<Edition>> {
+        thread::sleep(LOOK_EVERY);
+        if !self.watch.has_settled(self.source.snapshot(), Instant::now()) {
+            return None;
+        }
+        let loaded = self.source.read();
+        // A file that changed meanwhile, or that is named for the first time, must settle too.
+        self.watch.is_still(&self.source.snapshot()).then_some(loaded)
+    }
+
+    fn poll(&mut self, retry: &mut Option<Instant>) -> Option<Result<Edition>> {
+        let feed = self.source.feed()?;
+        thread::sleep(feed.pause());
+        match feed.has_changed() {
+            Ok(false) if retry.is_none_or(|due| Instant::now() < due) => None,
+            Ok(_) => {
+                let loaded = self.source.read();
+                *retry = loaded.is_err().then(|| Instant::now() + RETRY_AFTER);
+                Some(loaded)
+            }
+            Err(error) => {
+                *retry = Some(Instant::now());
+                Some(Err(error))
+            }
+        }
+    }
+}
+
+/// Logs and saves each switch as it arrives, wherever it was made.
+fn follow_switches(limiter: &Limiter<impl Store>, state: Option<&StateDir>) -> ! {
+    let mut known = BTreeMap::<&str, Switch>::new();
+    loop {
+        let mut switches = BTreeMap::new();
+        let mut has_changed = false;
+        for rule in limiter.summaries() {
+            if differ(known.get(rule.name).copied(), rule.switch) {
+                let mode = rule.switch.map_or(rule.mode, |switch| switch.mode);
+                let switched = rule.switch.is_some();
+                tracing::info!(rule = rule.name, %mode, switched, "a rule's mode is set");
+                has_changed = true;
+            }
+            switches.extend(rule.switch.map(|switch| (rule.name, switch)));
+        }
+        state.filter(|_| has_changed).inspect(|state| state.save_switches(&switches));
+        known = switches;
+        thread::sleep(3 * LOOK_EVERY);
+    }
+}
+
+/// By more than the time that has passed between two looks.
+fn differ(before: Option<Switch>, after: Option<Switch>) -> bool {
+    let left = |switch: Option<Switch>| switch.and_then(|on| on.lasts).unwrap_or(Duration::MAX);
+    before.map(|on| on.mode) != after.map(|on| on.mode)
+        || left(before).abs_diff(left(after)) > Duration::from_secs(5)
+}
+
+fn announce(event: &str, rules: &Rules) {
+    rules.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    tracing::info!(version = %rules.version(), rules = rules.names().len(), "{event} the rules");
+}
+
+impl Freshness {
+    /// Why the source's rules are not in force, if they are not.
+    pub(crate) fn problem(&self) -> Option<String> {
+        self.problem.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn replace(&self, problem: Option<String>) -> Option<String> {
+        std::mem::replace(&mut self.problem.lock().unwrap_or_else(PoisonError::into_inner), problem)
+    }
+}

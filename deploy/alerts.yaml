@@ -1,0 +1,79 @@
+# Prometheus alerts for Sluicegate. They take each fleet to be one `job`.
+groups:
+  - name: sluicegate
+    rules:
+      - alert: SluicegateStoreDown
+        expr: sluicegate_store_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store, so each rule's on_failure decides"
+
+      - alert: SluicegateDecisionsDegraded
+        expr: >-
+          sum by (job, rule) (rate(sluicegate_degraded_decisions_total[5m]))
+          > 0.01 * sum by (job, rule) (rate(sluicegate_decisions_total[5m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 1% of the decisions of {{ $labels.rule }} are made without the store"
+
+      - alert: SluicegateStoreSlow
+        expr: histogram_quantile(0.99, rate(sluicegate_store_duration_seconds_bucket[5m])) > 0.025
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "One in 100 of {{ $labels.instance }}'s round trips to Redis takes over 25 ms"
+
+      - alert: SluicegateRulesStale
+        expr: sluicegate_rules_stale == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps its last good rules, as their source is down or wrong"
+
+      - alert: SluicegateRulesDiffer
+        expr: count by (job) (count by (job, version) (sluicegate_rules_info)) > 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Instances of {{ $labels.job }} have different versions of the rules"
+
+      - alert: SluicegateRuleRefusesMost
+        expr: >-
+          sum by (job, rule) (rate(sluicegate_decisions_total{outcome="denied"}[5m]))
+          > 1 + sum by (job, rule) (rate(sluicegate_decisions_total{outcome="allowed"}[5m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.rule }} refuses more requests than it allows"
+
+      - alert: SluicegateKeysMissing
+        expr: >-
+          sum by (job, rule) (rate(sluicegate_missing_keys_total[5m]))
+          > 1 + 0.5 * sum by (job, rule) (rate(sluicegate_decisions_total[5m]))
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Most requests lack the key of {{ $labels.rule }}"
+
+      - alert: SluicegateKeysEvicted
+        expr: rate(sluicegate_evictions_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is at --max-keys, and drops counters that are in use"
+
+      - alert: SluicegateRegionLags
+        expr: sluicegate_region_lag_seconds > 10
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.peer }} has not heard of this region's usage of global rules"
+
+      - alert: SluicegateSwitchForgotten
+        expr: max by (job) (sluicegate_rules_switched) > 0
+        for: 1d
+        labels: { severity: info }
+        annotations:
+          summary: "A rule of {{ $labels.job }} has been switched for a day: put its mode in the rules"
