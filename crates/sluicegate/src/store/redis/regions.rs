@@ -14,7 +14,7 @@ use std::{
 
 use parking_lot::Mutex;
 use sluicegate_core::Micros;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::{
     job::{Answer, Errand, Import, Work},
@@ -82,8 +82,12 @@ impl Peer {
 
     pub(super) async fn carry(self: Arc<Self>, home: Arc<Router>, tag: Tag) {
         let (lane, mut visited) = (&self.lanes[tag.index()], Instant::now());
+        // The slots take turns, so that a decision never waits behind all their calls at once.
+        let offset = PUBLISH_EVERY * tag.index() as u32 / Tag::COUNT as u32;
+        let mut ticks = interval_at(visited + offset, PUBLISH_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         while !home.is_closed() {
-            sleep(PUBLISH_EVERY).await;
+            ticks.tick().await;
             // With nothing to add, the instances take turns to look for what a dead one has left.
             let turn = PUBLISH_EVERY * 2 * home.instances.load(Relaxed).clamp(2, 1_000) as u32;
             let idle = lane.pending.lock().is_empty() && lane.lag_millis.load(Relaxed) == 0;

@@ -35,8 +35,9 @@ end
 if state.number == confirmed then set('contents', nil) end
 
 -- One step through the totals drops those that have lapsed, and fills a parcel if there is none.
-local scan = call('HSCAN', totals, state.cursor or '0', 'COUNT', PARCEL_SIZE)
 local sealing, contents = can_carry and not state.contents, {}
+local step = (sealing or size > MOST_TOTALS / 2) and PARCEL_SIZE or 4
+local scan = call('HSCAN', totals, state.cursor or '0', 'COUNT', step)
 for i = 1, #scan[2], 2 do
   local field, units = scan[2][i], tonumber(scan[2][i + 1])
   local matters = units ~= 0 and struct.unpack('>I8', field) * 1000 > now
