@@ -99,6 +99,23 @@ fn the_host_and_the_user_are_read_where_a_format_has_them() {
 }
 
 #[test]
+fn a_user_agent_cannot_shift_envoys_unescaped_fields() {
+    let rules = "rules: [{ name: a, key: [host, ip], limit: 0/s }]";
+    for line in [LINES[5], LINES[6]] {
+        let line = line.replace(r#""id""#, r#""a7d726af-993d-4592-96e9-fb7e780e5e6d""#);
+        for agent in [r#"a "b" c"#, r"tail\", r#"x" "y" "z"#, r#"" "#, ""] {
+            let report = report(rules, &line.replace(r#"tool "x"/1"#, agent), &[]);
+            assert_eq!(clients(&report), ["host=shop.test ip=192.0.2.7"], "{agent}");
+        }
+    }
+}
+
+#[test]
+fn an_events_status_may_be_text() {
+    assert_reads(&LINES[12].replace("401", r#""401""#), &[]);
+}
+
+#[test]
 fn forwarded_addresses_count_only_from_trusted_proxies() {
     let (rules, chain) = ("rules: [{ name: a, limit: 0/s }]", "203.0.113.9, 198.51.100.1");
     for line in [

@@ -1,6 +1,7 @@
 //! Event files: one check a line, with a time.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{Parser, Unreadable};
 use crate::{
@@ -16,15 +17,21 @@ struct Event<'a> {
     attributes: Attributes<'a>,
     #[serde(default)]
     cost: Cost,
-    status: Option<u16>,
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
 }
 
 impl Parser<'_> {
     pub(super) fn event(&mut self, line: &[u8]) -> Result<(), Unreadable> {
         let json::Object(Event { time, attributes, cost, status }) = json::parse(line)?;
-        let head = &mut self.draft.head;
-        (head.time, head.cost, head.status) =
-            (self.times.rfc_3339(time.as_bytes())?, cost.0, status);
+        self.draft.head.time = self.times.rfc_3339(time.as_bytes())?;
+        self.draft.head.cost = cost.0;
+        if let Some(status) = status {
+            let status = json::text_of(status.get()).unwrap_or_default();
+            self.draft
+                .set_status(status.as_bytes())
+                .map_err(|_| "`status` must be an HTTP status")?;
+        }
         for [name, value] in attributes.pairs() {
             if let Some(slot) = self.formats.wanted.find(name) {
                 Fields::add(&mut self.draft.fields, slot, |out| out.extend(value.as_bytes()));

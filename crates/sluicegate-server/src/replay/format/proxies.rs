@@ -1,5 +1,7 @@
 //! The text formats of Envoy and of AWS's Application Load Balancer.
 
+use smallvec::SmallVec;
+
 use super::{
     Draft, Parser,
     draft::{address, request_line, split_url},
@@ -32,14 +34,12 @@ impl Parser<'_> {
         if is_istio {
             words.next_quoted();
         }
-        let forwarded = words.next_quoted().ok_or(CUT_SHORT)?;
-        draft.set(Slot::FORWARDED_FOR, forwarded);
-        for slot in [Slot::USER_AGENT, Slot::REQUEST_ID, Slot::HOST] {
-            draft.set(slot, words.next().ok_or(CUT_SHORT)?);
-        }
+        let (fields, rest) = envoy_headers(words.0).ok_or(CUT_SHORT)?;
+        let slots = [Slot::FORWARDED_FOR, Slot::USER_AGENT, Slot::REQUEST_ID, Slot::HOST];
+        slots.into_iter().zip(fields).for_each(|(slot, value)| draft.set(slot, value));
         // Envoy's own format has no peer, but an Envoy at the edge appends it to the header.
-        let appended = || address(forwarded.rsplit(|&byte| byte == b',').next()?.trim_ascii());
-        draft.head.ip = words.nth(4).filter(|_| is_istio).and_then(address).or_else(appended);
+        let appended = || address(fields[0].rsplit(|&byte| byte == b',').next()?.trim_ascii());
+        draft.head.ip = Words(rest).nth(4).filter(|_| is_istio).and_then(address).or_else(appended);
         Ok(())
     }
 
@@ -62,4 +62,19 @@ impl Parser<'_> {
         draft.set_escaped(Slot::USER_AGENT, skip_to(0)?);
         Ok(())
     }
+}
+
+/// The four quoted headers, and what follows them. Envoy escapes nothing, so a user agent may hold
+/// anything: it ends where the request's id begins.
+fn envoy_headers(text: &[u8]) -> Option<([&[u8]; 4], &[u8])> {
+    const GAP: &[u8] = br#"" ""#;
+    let text = &text[memchr::memchr(b'"', text)? + 1..];
+    let quotes = memchr::memchr_iter(b'"', text);
+    let gaps: SmallVec<[_; 8]> = quotes.filter(|&at| text[at..].starts_with(GAP)).collect();
+    let between = |from: usize, to: usize| text.get(gaps.get(from)? + GAP.len()..*gaps.get(to)?);
+    let is_uuid = |id: &[u8]| id.len() == 36 && id[8] == b'-' && id[23] == b'-';
+    let id = (1..gaps.len()).find(|&gap| between(gap, gap + 1).is_some_and(is_uuid)).unwrap_or(1);
+    let (agent, request_id, host) =
+        (between(0, id)?, between(id, id + 1)?, between(id + 1, id + 2)?);
+    Some(([&text[..gaps[0]], agent, request_id, host], &text[gaps[id + 2] + 2..]))
 }

@@ -34,7 +34,7 @@ impl<'a> Iterator for Words<'a> {
     }
 }
 
-/// Envoy escapes nothing, so a quotation mark ends a field only if a space follows.
+/// Not every server escapes, so a quotation mark ends a field only if a space follows.
 #[inline]
 fn closing_quote(text: &[u8]) -> Option<usize> {
     let mut at = 0;

@@ -43,7 +43,7 @@ impl Chart {
             _ => "%F",
         };
         let least = requests.len().div_ceil(8);
-        let steps = [1, 2, 3, 6, 12, 24, 30];
+        let steps = if step < 3_600 { [1, 2, 3, 6, 30] } else { [1, 2, 4, 8, 24] };
         let labelled = steps.into_iter().find(|&every| every >= least).unwrap_or(least) as u64;
         let bar = |((&total, &alarming), index): ((&u64, &u64), u64)| {
             let at = Moment(start.0 + index * step * SECOND);
