@@ -46,7 +46,7 @@ struct Summary(Mutex<HashMap<u64, Entry, ahash::RandomState>>);
 #[derive(Clone, Debug)]
 struct Entry {
     rule: usize,
-    key: SmallVec<[u8; 48]>,
+    key: SmallVec<[u8; 64]>,
     count: u64,
     /// When a reading first found the present count. A refusal then has no clock to read.
     quiet_since: Option<Micros>,
