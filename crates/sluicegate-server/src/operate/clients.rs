@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sluicegate::{ClientAction, ClientStatus, Store};
+use sluicegate::{ClientAction, ClientStatus, Mode, Store};
 
 use super::{Desk, Done, Rejection, in_words, require_rule, time_of};
 
@@ -131,6 +131,8 @@ impl From<ClientStatus> for Status {
             usage.or((!degraded).then(|| "unlimited".to_owned())),
             whole.map(|time| format!("whole again in {}", in_words(time))),
             degraded.then(|| "as this instance counts it while the store is down".to_owned()),
+            (status.mode != Mode::Enforce)
+                .then(|| format!("but the rule's mode is {}, so it refuses nobody", status.mode)),
         ];
         Self {
             rule: rule.to_owned(),

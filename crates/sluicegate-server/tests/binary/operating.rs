@@ -163,7 +163,7 @@ fn every_described_path_needs_the_token_and_answers_with_the_described_fields() 
     run(&[], &["client", "show", "user=42", &admin(&service)]).fails_with("token");
     assert!(
         succeeds(&["client", "show", "user=42", &admin(&service), "--admin-token=hush"])
-            .contains("banned")
+            .contains("refuses nobody")
     );
 }
 

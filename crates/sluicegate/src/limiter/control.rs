@@ -6,7 +6,8 @@ use sluicegate_core::Demand;
 
 use super::{Limiter, RefusedClient};
 use crate::{
-    AttributeError, AttributeSource, Decision, Latencies, RuleSummary, Standing, Store, Switch,
+    AttributeError, AttributeSource, Decision, Latencies, Mode, RuleSummary, Standing, Store,
+    Switch,
     clock::micros,
     rules::{Order, Subject},
     store::{Adjustment, Change, Charge, board::Notice},
@@ -36,6 +37,8 @@ pub struct ClientStatus {
     pub rule: &'static str,
     /// The client's key, with credentials masked.
     pub client: String,
+    /// The rule's mode. Unless it is enforced, it refuses nobody, banned or not.
+    pub mode: Mode,
     /// Its quota and what is left of it. `None` if it is unlimited, or could not be read.
     pub standing: Option<Standing>,
     /// The store failed, so the figures are this instance's own.
@@ -89,6 +92,7 @@ impl<S: Store> Limiter<S> {
         action: ClientAction,
     ) -> Result<Vec<ClientStatus>, AttributeError> {
         let (rules, mut statuses) = (self.rules(), Vec::new());
+        rules.heed_switches(&*self.store);
         for subject in rules.subjects(&attributes, rule, self.store.clock())? {
             self.act(&subject, action).await;
             statuses.push(self.status(&subject).await);
@@ -137,6 +141,7 @@ impl<S: Store> Limiter<S> {
         ClientStatus {
             rule: rule.name,
             client: subject.client().to_string(),
+            mode: rule.mode.in_force(),
             standing: decision.standing().copied(),
             degraded: decision.degraded(),
             banned_for: banned.map(left),

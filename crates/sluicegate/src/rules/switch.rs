@@ -105,6 +105,10 @@ impl From<Mode> for Setting {
 }
 
 impl Setting {
+    pub(crate) fn in_force(&self) -> Mode {
+        Mode::from_number(self.in_force.load(Relaxed).into())
+    }
+
     #[inline]
     pub(crate) fn is(&self, mode: Mode) -> bool {
         self.in_force.load(Relaxed) == mode as u8
