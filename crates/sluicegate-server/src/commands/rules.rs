@@ -124,7 +124,8 @@ impl Push {
     async fn run(&self, redis: &RedisStore) -> Result<()> {
         let registry = Registry::new(redis);
         let newest = registry.newest().await?;
-        let (bundle, mut rules) = Bundle::load(&self.file)?;
+        let bundle = Bundle::load(&self.file)?.0.without_credentials()?;
+        let mut rules = bundle.compile()?;
         if self.region.is_some() {
             rules = rules.in_region(self.region.as_deref())?;
         }

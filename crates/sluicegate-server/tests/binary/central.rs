@@ -94,6 +94,30 @@ fn a_large_table_travels_with_its_rules_through_a_cluster_and_shows_in_no_differ
 }
 
 #[test]
+fn a_push_leaves_credentials_out_of_the_store() {
+    let redis = Redis::start();
+    let by_key = WITH_TABLE.replace("from: user", "from: header.x-api-key");
+    let table =
+        "Plans, as of today\r\nkey;name;tier\r\n sk-live-1 ;\"Acme; Inc\";Pro\r\n# sk-old\r\n";
+    let files = [("rules.yaml", &*by_key), ("plans.csv", table)];
+    assert_eq!(
+        run(&files, &["rules", "push", "rules.yaml", "--store", &redis.url()]).code,
+        Some(0)
+    );
+
+    let stored = run(&[], &["rules", "show", "--table=plans.csv", "--store", &redis.url()]).out;
+    assert!(stored.contains("sha256:") && !stored.contains("sk-"), "{stored}");
+    let service = follower(&redis.url(), &[]);
+    for (key, limit) in [("sk-live-1", 30), ("sk-live-2", 3)] {
+        let answer = service.check(&format!(r#"{{"user": "{key}", "header.x-api-key": "{key}"}}"#));
+        assert_eq!(answer.json()["limit"], limit);
+    }
+
+    let secret = format!("jwt: {{ secret: {} }}\n{}", "s".repeat(32), rules(1));
+    push(&redis.url(), &secret, &[]).fails_with("secret_env");
+}
+
+#[test]
 fn the_last_good_rules_and_switches_outlast_an_outage_a_restart_and_lost_data() {
     let (mut redis, state) = (Redis::start(), TempDir::new().unwrap());
     let (store, flags) = (&redis.url(), ["--state-dir", state.path().to_str().unwrap()]);

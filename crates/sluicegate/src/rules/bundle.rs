@@ -50,6 +50,14 @@ impl Bundle {
         Ok((Self { name: name.to_owned(), text, files }, rules))
     }
 
+    /// The same rules, fit to be kept in a shared store: a table that is looked up by what may be a
+    /// credential holds only digests. Rules with a token secret in them are an error.
+    pub fn without_credentials(mut self) -> Result<Self, RulesError> {
+        let removed = self.compile()?.credentials.remove_from(&mut self.files);
+        removed.map_err(|remark| remark.into_error(Some(Path::new(&self.name)), ""))?;
+        Ok(self)
+    }
+
     /// The rules. No file is read from this machine.
     pub fn compile(&self) -> Result<Rules, RulesError> {
         let mut open =

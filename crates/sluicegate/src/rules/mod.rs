@@ -81,6 +81,7 @@ pub struct Rules {
     descriptors: Option<DescriptorTree>,
     source: Option<PathBuf>,
     files: Vec<PathBuf>,
+    credentials: read::Credentials,
     version: String,
     warnings: Vec<Warning>,
 }

@@ -61,7 +61,11 @@ impl Reader<'_> {
                 forms.push(form.clone());
             }
         }
-        let table = fields.read("table", |node| self.table(node, &name, &forms))?;
+        let secret = from.iter().any(|&source| !self.catalog[source].public);
+        let table = fields.read("table", |node| {
+            self.credentials.note_table(node, &name, &forms, secret)?;
+            self.table(node, &name, &forms)
+        })?;
         if table.is_some() {
             // People type `Pro` in one row and `pro` in the next.
             forms = vec![Form::Folded];

@@ -79,6 +79,7 @@ impl Reader<'_> {
             "jwks_url" => return self.jwks(node).map(Keys::Fetched),
             "key_file" => KeySet::parse(&self.companion(node, MAX_KEY_BYTES)?.1),
             "secret_file" => {
+                self.credentials.note_secret(node);
                 KeySet::secret(self.companion(node, MAX_KEY_BYTES)?.1.trim_ascii_end())
             }
             "secret_env" => match std::env::var_os(text) {
@@ -89,7 +90,10 @@ impl Reader<'_> {
                         .remark(format_args!("the environment variable {text} is not set")));
                 }
             },
-            _ => KeySet::secret(text.as_bytes()),
+            _ => {
+                self.credentials.note_secret(node);
+                KeySet::secret(text.as_bytes())
+            }
         };
         let unusable = |error| node.at.remark(format_args!("cannot use `{source}`: {error}"));
         keys.map(|keys| Keys::Fixed(Box::new(keys))).map_err(unusable)

@@ -3,6 +3,7 @@
 mod advice;
 mod aftermath;
 mod condition;
+mod credentials;
 mod derived;
 #[cfg(feature = "tokio")]
 pub(super) mod envoy;
@@ -24,6 +25,7 @@ use std::{
 
 use siphasher::sip::SipHasher24;
 
+pub(super) use self::credentials::Credentials;
 use self::yaml::{Content, Node};
 use super::{
     Rules, RulesError,
@@ -46,6 +48,7 @@ struct Reader<'a> {
     /// Where those files come from, if not from the disk.
     open: Option<Open<'a>>,
     files: Vec<PathBuf>,
+    credentials: Credentials,
     verifies_tokens: bool,
     catalog: Catalog,
     warnings: Vec<Remark>,
@@ -101,6 +104,7 @@ fn compile<'a>(
         folder: file.and_then(Path::parent).unwrap_or(Path::new("")),
         open,
         files: Vec::new(),
+        credentials: Credentials::default(),
         verifies_tokens: false,
         catalog: Catalog::new(),
         warnings: Vec::new(),
@@ -159,6 +163,7 @@ impl Reader<'_> {
             #[cfg(feature = "tokio")]
             descriptors: None,
             files: std::mem::take(&mut self.files),
+            credentials: std::mem::take(&mut self.credentials),
             ipv6_prefix: ipv6_prefix.unwrap_or(64),
             max_body: max_body.unwrap_or(1 << 20),
             version: format!("{:012x}", self.digest.finish() >> 16),

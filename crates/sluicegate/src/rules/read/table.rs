@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use csv::{ByteRecord, Reader, ReaderBuilder, Trim};
+use csv::{ByteRecord, Reader, ReaderBuilder, Trim, WriterBuilder};
+use sha2::{Digest, Sha256};
 
 use crate::{
     attributes::Form,
@@ -51,6 +52,52 @@ pub(super) fn parse(csv: &[u8], column: &str, forms: &[Form]) -> Result<Table, S
         added.map_err(|why| format!("line {}: {why}", line_at(csv, start)))?;
     }
     Ok(table)
+}
+
+/// The same table with each key replaced by its digest, and without its title and comments.
+pub(super) fn with_digests(csv: &[u8], column: &str, forms: &[Form]) -> Result<Vec<u8>, String> {
+    let layout = Layout::find(csv, column)?;
+    let mut records =
+        reader(csv, layout.delimiter).into_byte_records().flatten().skip(layout.skip - 1);
+    let mut writer =
+        WriterBuilder::new().flexible(true).delimiter(layout.delimiter).from_writer(Vec::new());
+    let mut write =
+        |record: &ByteRecord| writer.write_byte_record(record).map_err(|e| e.to_string());
+    write(&records.next().unwrap_or_default())?;
+    for record in records {
+        let key = cell(&record, layout.key)?;
+        if key.is_empty() || layout.is_comment(key, &record) {
+            continue;
+        }
+        let mut keys: Vec<_> = forms.iter().filter_map(|form| disguise(key, form)).collect();
+        keys.dedup();
+        for key in keys {
+            let cells = record.iter().enumerate();
+            write(
+                &cells
+                    .map(|(at, cell)| if at == layout.key { key.as_bytes() } else { cell })
+                    .collect(),
+            )?;
+        }
+    }
+    writer.into_inner().map_err(|error| error.to_string())
+}
+
+/// A first cell that looks up what `key` does in this form.
+fn disguise(key: &str, form: &Form) -> Option<String> {
+    match form {
+        _ if digest_in(key).is_some() => Some(key.to_owned()),
+        Form::Address => Pattern::parse(key, form)
+            .ok()
+            .filter(|found| matches!(found[..], [Pattern::Network(..)]))
+            .map(|_| key.to_owned()),
+        _ => Some(format!("sha256:{}", hex::encode(Sha256::digest(&*form.spell(key).ok()?)))),
+    }
+}
+
+fn digest_in(key: &str) -> Option<&str> {
+    let (tag, hex) = key.split_at_checked(7)?;
+    tag.eq_ignore_ascii_case("sha256:").then_some(hex)
 }
 
 /// A result in its one spelling.
@@ -117,9 +164,13 @@ impl Layout {
         }
     }
 
+    fn is_comment(self, key: &str, record: &ByteRecord) -> bool {
+        key.starts_with('#') && record.len() < self.width
+    }
+
     fn add(self, record: &ByteRecord, forms: &[Form], table: &mut Table) -> Result<(), String> {
         let (key, result) = (cell(record, self.key)?, cell(record, self.result)?);
-        if key.starts_with('#') && record.len() < self.width {
+        if self.is_comment(key, record) {
             return Ok(());
         }
         if record.iter().skip(self.width).any(|extra| !extra.trim_ascii().is_empty()) {
@@ -148,9 +199,7 @@ impl Layout {
             };
             table.insert(key, result).map_err(conflict)
         };
-        if let Some((_, hex)) =
-            key.split_at_checked(7).filter(|(tag, _)| tag.eq_ignore_ascii_case("sha256:"))
-        {
+        if let Some(hex) = digest_in(key) {
             let digest = hex::FromHex::from_hex(hex.trim());
             return insert(RowKey::Sha256(
                 digest.map_err(|_| "`sha256:` needs 64 hexadecimal digits")?,
