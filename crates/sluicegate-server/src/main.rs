@@ -7,8 +7,10 @@
 
 mod admin;
 mod api;
+mod blocking;
 mod commands;
 mod envoy;
+mod flags;
 mod gateway;
 mod instance;
 mod json;
@@ -16,6 +18,9 @@ mod log;
 mod net;
 mod operate;
 mod replay;
+mod source;
+mod store;
+mod web;
 
 use std::process::ExitCode;
 

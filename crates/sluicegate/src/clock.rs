@@ -33,7 +33,7 @@ impl ManualClock {
         self.0.store(since_epoch(time), Relaxed);
     }
 
-    #[cfg(feature = "tower")]
+    #[cfg(feature = "server")]
     #[inline]
     pub(crate) fn set_micros(&self, time: Micros) {
         self.0.store(time.min(END_OF_TIME), Relaxed);

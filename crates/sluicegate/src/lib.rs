@@ -45,11 +45,11 @@ mod clock;
 mod decision;
 #[cfg(feature = "tower")]
 pub mod http;
+#[doc(hidden)]
+pub mod internal;
 mod keyed;
 mod latency;
 mod limiter;
-#[cfg(feature = "tower")]
-pub mod replay;
 mod rules;
 mod store;
 mod wait;
@@ -58,25 +58,14 @@ pub use attributes::{AttributeError, AttributeSource, Attributes, Name, Problem,
 pub use clock::ManualClock;
 pub use decision::{Decision, Refusal, Standing};
 pub use keyed::{Key, KeyedLimiter};
-pub use latency::Latencies;
 pub use limiter::{
     Ask, BatchError, Checking, ClientAction, ClientStatus, Limiter, Outcome, ReceiptError,
-    RefusedClient, Reservation, Reserving, RuleCounts, Settling,
+    Reservation, Reserving, RuleCounts, Settling,
 };
-#[cfg(feature = "tokio")]
-pub use limiter::{CheckingDescriptors, Descriptor, DescriptorStatus, Hits, Ruling};
-#[cfg(feature = "tokio")]
-pub use rules::EnvoyConfig;
-pub use rules::{Bundle, Explanation, Mode, RuleSummary, Rules, RulesError, Switch, Warning};
+pub use rules::{Explanation, Mode, Rules, RulesError, Warning};
 #[cfg(feature = "jwt")]
 pub use rules::{Jwks, JwksError};
 pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
 #[cfg(feature = "redis")]
-pub use store::{
-    NodeStatus, PeerStatus, Records, RedisOptions, RedisStats, RedisStore, StoreError,
-};
-
-#[cfg(all(doctest, feature = "axum", feature = "redis"))]
-#[doc = include_str!("../../../docs/library.md")]
-struct Manual;
+pub use store::{NodeStatus, PeerStatus, RedisOptions, RedisStats, RedisStore, StoreError};

@@ -21,3 +21,8 @@ pub use self::{
     sentinel::Sentinels,
     sluicegate::Sluicegate,
 };
+
+/// The manual's Rust runs from here, since a published crate must not reach outside its folder.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;

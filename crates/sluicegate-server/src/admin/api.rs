@@ -7,15 +7,18 @@ use clap::ValueEnum;
 use http::StatusCode;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use sluicegate::{Bundle, RuleSummary, StoreError};
+use sluicegate::{
+    StoreError,
+    internal::{Bundle, RuleSummary},
+};
 
 use super::Admin;
 use crate::{
-    instance::Measured,
     net::{JSON, Reply, problem, reply},
     operate::{
         ClientRequest, ModeRequest, Registry, Rejection, Verb, Version, one_line, require_rule,
     },
+    store::Measured,
 };
 
 #[derive(Deserialize)]

@@ -3,13 +3,13 @@
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
-use sluicegate::RefusedClient;
+use sluicegate::internal::RefusedClient;
 use tokio::time::sleep;
 
 use super::Admin;
 use crate::{
-    instance::Measured,
     operate::{Refused, Report, now},
+    store::Measured,
 };
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);

@@ -9,11 +9,12 @@ use prometheus_client::{
     metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
     registry::Registry,
 };
-use sluicegate::{Latencies, Limiter, Mode};
+use sluicegate::{Limiter, Mode, internal::Latencies};
 
 use crate::{
-    instance::{Freshness, Measured},
     net::{Reply, problem, reply},
+    source::Freshness,
+    store::Measured,
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -25,11 +25,12 @@ use tokio_util::task::TaskTracker;
 
 use self::metrics::Metrics;
 use crate::{
-    instance::{Freshness, Measured},
     net::{
         Access, Connection, Drain, HttpServer, Listener, Reply, problem, read_body, wrong_method,
     },
     operate::{Desk, Roster, host_name, now},
+    source::Freshness,
+    store::Measured,
 };
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);

@@ -4,10 +4,15 @@ use anyhow::{Context, Result};
 use clap::Args;
 use sluicegate::Limiter;
 
-use super::target::{AdminPort, Author, Connected, attribute, by_name, print, with_advice};
+use super::{
+    print,
+    target::{AdminPort, Author, Connected, attribute, by_name, with_advice},
+};
 use crate::{
-    instance::{EnvoyOptions, SourceOptions, StoreOptions, block_on, jwks},
+    blocking::block_on,
     operate::{ClientRequest, Desk, Done, Roster, Verb},
+    source::{EnvoyOptions, SourceOptions, jwks},
+    store::StoreOptions,
 };
 
 #[derive(Args)]

@@ -3,10 +3,15 @@ use clap::Args;
 use serde_json::{Value, json};
 use sluicegate::Limiter;
 
-use super::target::{AdminPort, Connected, attribute, by_name, print};
+use super::{
+    print,
+    target::{AdminPort, Connected, attribute, by_name},
+};
 use crate::{
-    instance::{SourceOptions, StoreOptions, block_on, jwks},
+    blocking::block_on,
     log,
+    source::{SourceOptions, jwks},
+    store::StoreOptions,
 };
 
 #[derive(Args)]

@@ -9,6 +9,8 @@ mod serve;
 mod target;
 mod validate;
 
+use std::io::{self, Write};
+
 use anyhow::Result;
 use clap::Parser;
 
@@ -56,5 +58,13 @@ impl Command {
             Self::Client(command) => command.run(),
             Self::Replay(command) => command.run(),
         }
+    }
+}
+
+/// Writes to standard output. A reader that has seen enough is no error.
+fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().write_all(bytes.as_ref()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
     }
 }

@@ -2,8 +2,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::{
+    flags::is_loopback,
     gateway::{Gateway, UpstreamOptions},
-    instance::{self, Options, is_loopback},
+    instance::{self, Options},
 };
 
 #[derive(Args)]
@@ -25,7 +26,7 @@ impl Proxy {
         );
         ensure!(
             !upstream.proxy_protocol
-                || options.trusted_proxies.as_ref().is_some_and(|ranges| !ranges.0.is_empty()),
+                || options.trusted_proxies.as_ref().is_some_and(|ranges| !ranges.is_empty()),
             "--proxy-protocol needs --trusted-proxies: the load balancers that may name a client"
         );
         instance::run(&options, options.source.source()?, || Gateway::bind(&upstream, &options))

@@ -4,11 +4,10 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use http::HeaderName;
 use jiff::tz::TimeZone;
-use sluicegate::http::TrustedProxies;
+use sluicegate::{http::TrustedProxies, internal::Ranges};
 
 use crate::{
-    instance::duration,
-    net::Ranges,
+    flags::duration,
     replay::{self, Hints, Mapping, Questions, RulesFile, Share, Traffic},
 };
 
@@ -94,9 +93,9 @@ impl Replay {
     pub(super) fn run(self) -> Result<()> {
         self.spare_the_inputs()?;
         let Self { logs, reorder_window, algorithms, suggest, untouched, top, .. } = self;
-        let proxies = self.trusted_proxies.filter(|ranges| !ranges.0.is_empty()).map(|ranges| {
+        let proxies = self.trusted_proxies.filter(|ranges| !ranges.is_empty()).map(|ranges| {
             let header = self.client_ip_header;
-            (TrustedProxies::new(ranges.0).header(header.clone()), header)
+            (TrustedProxies::from(ranges).header(header.clone()), header)
         });
         let hints = Hints { mappings: self.field, zone: self.time_zone, proxies };
         let traffic = Traffic { logs, hints, reorder_window };

@@ -6,15 +6,19 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use sluicegate::{Bundle, RedisStore};
+use sluicegate::{RedisStore, internal::Bundle};
 use tokio::time::sleep;
 
-use super::target::{AdminPort, Author, Connected, print, with_advice};
+use super::{
+    print,
+    target::{AdminPort, Author, Connected, with_advice},
+};
 use crate::{
-    instance::{StoreOptions, block_on},
+    blocking::block_on,
     operate::{
         Done, Journal, ModeRequest, Position, Registry, Roster, Version, difference, require_rule,
     },
+    store::StoreOptions,
 };
 
 #[derive(Subcommand)]

@@ -7,10 +7,10 @@ use sluicegate::{Limiter, Store};
 use crate::{
     api::Api,
     envoy::RateLimitService,
-    instance::{
-        self, Doors, EnvoyOptions, Options, Screening, Source, address, duration, is_loopback,
-    },
+    flags::{address, duration, is_loopback},
+    instance::{self, Doors, Options, Screening},
     net::{Access, Listener, Ranges, Token, Workers},
+    source::{EnvoyOptions, Source},
 };
 
 #[derive(Args)]

@@ -1,13 +1,6 @@
 //! How an operator's command reaches the fleet: through its store, or through one admin port.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    io::{self, Write},
-    num::NonZeroUsize,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, env, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -16,9 +9,11 @@ use serde_json::Value;
 use sluicegate::{Limiter, RedisStore, Rules, StoreError};
 
 use crate::{
-    instance::{StoreOptions, block_on, web},
+    blocking::block_on,
     net::Workers,
     operate::{Desk, Done, host_name},
+    store::StoreOptions,
+    web,
 };
 
 /// An operator may be further from the store than an instance is.
@@ -125,14 +120,6 @@ impl AdminPort {
             bail!("{}", body["detail"].as_str().unwrap_or(response.status().as_str()));
         }
         Ok(serde_json::from_value(body)?)
-    }
-}
-
-/// Writes to standard output. A reader that has seen enough is no error.
-pub(super) fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
-    match io::stdout().write_all(bytes.as_ref()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
     }
 }
 

@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use clap::Args;
 use sluicegate::Rules;
 
-use crate::instance::EnvoyOptions;
+use super::print;
+use crate::source::EnvoyOptions;
 
 #[derive(Args)]
 pub(crate) struct Validate {
@@ -32,7 +33,6 @@ impl Validate {
         rules.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
         let count = rules.names().len();
         let plural = if count == 1 { "" } else { "s" };
-        println!("{} is valid: {count} rule{plural}", path.display());
-        Ok(())
+        print(format!("{} is valid: {count} rule{plural}\n", path.display()))
     }
 }

@@ -9,7 +9,7 @@ use std::{net::IpAddr, rc::Rc, sync::Arc, time::Duration};
 
 use h2::RecvStream;
 use http::{HeaderMap, Request, StatusCode, request::Parts};
-use sluicegate::{Limiter, Ruling, Store, http::QuotaHeaders};
+use sluicegate::{Limiter, Store, http::QuotaHeaders, internal::Ruling};
 
 use self::{
     grpc::{Code, Frame, Responder, Status},

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use sluicegate::{AttributeError, CheckingDescriptors, Hits, Limiter, Period, Store};
+use sluicegate::{
+    AttributeError, Limiter, Period, Store,
+    internal::{CheckingDescriptors, Hits},
+};
 
 use super::{
     grpc::{Code, Status},
@@ -40,7 +43,7 @@ pub(super) fn decide<'a, S: Store>(
     call: &'a RateLimitRequest,
     patience: impl FnOnce() -> Option<Duration>,
 ) -> Result<CheckingDescriptors, AttributeError> {
-    let descriptor = |given: &'a Descriptor| sluicegate::Descriptor {
+    let descriptor = |given: &'a Descriptor| sluicegate::internal::Descriptor {
         entries: given.entries.iter().map(|entry| (&entry.key[..], &entry.value[..])),
         // Envoy does not mark a charge that it makes after the response, so any might be one.
         hits: match (given.hits_addend, u64::from(call.hits_addend.max(1))) {
@@ -65,7 +68,7 @@ pub(super) fn verdict(over_limit: bool) -> i32 {
     if over_limit { Verdict::OverLimit } else { Verdict::Ok }.into()
 }
 
-pub(super) fn status(status: &sluicegate::DescriptorStatus) -> DescriptorStatus {
+pub(super) fn status(status: &sluicegate::internal::DescriptorStatus) -> DescriptorStatus {
     let narrow = |count: u64| count.try_into().unwrap_or(u32::MAX);
     let limit = |quota: sluicegate::Quota| {
         let is_period =

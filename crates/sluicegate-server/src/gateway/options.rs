@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::upstream::Upstream;
-use crate::instance::duration;
+use crate::flags::duration;
 
 #[derive(Args)]
 pub(crate) struct UpstreamOptions {

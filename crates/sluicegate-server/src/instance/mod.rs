@@ -1,15 +1,6 @@
 //! The life of a `serve` or `proxy` process: rules, store, threads, admin port, and the way down.
 
-mod feed;
-pub(crate) mod jwks;
 mod options;
-mod reload;
-mod source;
-mod state;
-mod store;
-mod watch;
-pub(crate) mod web;
-mod writers;
 
 use std::{net::SocketAddr, num::NonZeroUsize, rc::Rc, sync::Arc, thread, time::Duration};
 
@@ -17,17 +8,15 @@ use anyhow::{Context, Result, ensure};
 use sluicegate::{Limiter, Rules, Store};
 use tokio::runtime::{Builder, LocalOptions};
 
-pub(crate) use self::{
-    options::{Options, Screening, address, duration, is_loopback},
-    reload::Freshness,
-    source::{EnvoyOptions, Source, SourceOptions},
-    store::{Measured, StoreOptions},
-};
-use self::{reload::Reloader, store::AnyStore};
+pub(crate) use self::options::{Options, Screening};
 use crate::{
     admin::Admin,
+    blocking::block_on,
+    flags::is_loopback,
     log,
     net::{Access, Listener, StopSignals, Token, Workers},
+    source::{Reloader, Source},
+    store::{AnyStore, Measured},
 };
 
 /// What a subcommand puts in front of the limiter.
@@ -76,12 +65,6 @@ pub(crate) fn run<D: Doors>(
     });
     runtime.shutdown_background();
     outcome
-}
-
-/// Waits on a thread that has no runtime, for work that a worker thread carries out.
-#[expect(clippy::expect_used, reason = "a runtime without I/O asks nothing of the system")]
-pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
-    Builder::new_current_thread().enable_time().build().expect("a runtime").block_on(work)
 }
 
 pub(crate) fn bind(flag: &str, address: SocketAddr) -> Result<Listener> {

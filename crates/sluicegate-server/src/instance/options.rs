@@ -1,24 +1,23 @@
 //! The flags that `serve` and `proxy` share.
 
-use std::{
-    net::{SocketAddr, ToSocketAddrs},
-    num::NonZeroUsize,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use http::HeaderName;
 use sluicegate::{
     Limiter, Store,
     http::{QuotaHeaders, RateLimitLayer, TrustedProxies},
+    internal::Ranges,
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{SourceOptions, StoreOptions};
-use crate::net::{Ranges, tls};
+use crate::{
+    flags::{address, duration},
+    net::tls,
+    source::SourceOptions,
+    store::StoreOptions,
+};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -102,9 +101,9 @@ pub(crate) struct TlsOptions {
 
 impl Options {
     pub(crate) fn screening(&self) -> Screening {
-        let ranges = self.trusted_proxies.clone().unwrap_or_default().0;
+        let ranges = self.trusted_proxies.clone().unwrap_or_default();
         Screening {
-            proxies: TrustedProxies::new(ranges).header(self.client_ip_header.clone()),
+            proxies: TrustedProxies::from(ranges).header(self.client_ip_header.clone()),
             headers: self.headers.unwrap_or_default(),
             max_waiting: self.max_waiting,
         }
@@ -136,23 +135,6 @@ impl TlsOptions {
             .map(|(chain, key)| tls::acceptor(chain, key, self.tls_client_ca.as_deref()))
             .transpose()
     }
-}
-
-pub(crate) fn is_loopback(address: SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
-}
-
-/// `HOST:PORT`. A name with several addresses stands for its IPv4 one.
-pub(crate) fn address(text: &str) -> Result<SocketAddr> {
-    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    found.context("write a host and a port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::1]:8080")
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration> {
-    const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
-    let time = humantime::parse_duration(text)?;
-    ensure!(!time.is_zero() && time <= YEAR, "it must be more than 0, and at most a year");
-    Ok(time)
 }
 
 fn threads(text: &str) -> Result<NonZeroUsize> {

@@ -1,12 +1,12 @@
 //! Who may call a listener.
 
-use std::{fmt, net::IpAddr, str::FromStr};
+use std::{fmt, net::IpAddr};
 
 use http::{
     HeaderMap, HeaderName, HeaderValue, StatusCode,
     header::{AUTHORIZATION, WWW_AUTHENTICATE},
 };
-use ipnet::IpNet;
+pub(crate) use sluicegate::internal::Ranges;
 use subtle::ConstantTimeEq;
 
 use super::{Reply, problem};
@@ -86,31 +86,5 @@ impl Token {
 impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Token(..)")
-    }
-}
-
-/// Addresses and CIDR ranges with commas between them, or `none`.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Ranges(pub(crate) Vec<IpNet>);
-
-impl Ranges {
-    pub(crate) fn contains(&self, address: IpAddr) -> bool {
-        self.0.iter().any(|range| range.contains(&address))
-    }
-}
-
-impl FromStr for Ranges {
-    type Err = String;
-
-    fn from_str(list: &str) -> Result<Self, String> {
-        if list.trim().eq_ignore_ascii_case("none") {
-            return Ok(Self::default());
-        }
-        let range = |text: &str| {
-            let address = |_| text.parse().map(|ip: IpAddr| ip.to_canonical().into());
-            let wrong = |_| format!("{text:?} is not an address or a range such as 10.0.0.0/8");
-            text.parse().or_else(address).map_err(wrong)
-        };
-        list.split(',').map(str::trim).map(range).collect::<Result<_, _>>().map(Self)
     }
 }

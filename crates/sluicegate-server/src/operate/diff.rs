@@ -6,7 +6,7 @@ use std::{
 };
 
 use similar::TextDiff;
-use sluicegate::Bundle;
+use sluicegate::internal::Bundle;
 
 /// A unified diff of the rules. Tables and keys hold credentials, so their lines are only counted.
 pub(crate) fn difference(old: Option<&Bundle>, new: &Bundle) -> String {

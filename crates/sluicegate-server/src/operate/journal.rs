@@ -4,7 +4,7 @@ use std::{cell::RefCell, cmp::Reverse, collections::VecDeque};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use sluicegate::{Records, RedisStore};
+use sluicegate::{RedisStore, internal::Records};
 
 use super::{DECADE, now, one_line};
 

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use sluicegate::{Limiter, Mode, RedisStore, Store, Switch};
+use sluicegate::{Limiter, Mode, RedisStore, Store, internal::Switch};
 
 pub(crate) use self::{
     clients::{ClientRequest, Verb},
@@ -25,7 +25,7 @@ pub(crate) use self::{
     registry::{Registry, Version},
     roster::{Refused, Report, Roster},
 };
-use crate::instance::duration;
+use crate::flags::duration;
 
 /// Everything in Redis expires. This is for what should not.
 const DECADE: Duration = Duration::from_secs(3_660 * 86_400);

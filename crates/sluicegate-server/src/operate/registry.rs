@@ -12,7 +12,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use sluicegate::{Bundle, Records, RedisStore, Rules};
+use sluicegate::{
+    RedisStore, Rules,
+    internal::{Bundle, Records},
+};
 
 use super::{DECADE, Rejection, now, one_line};
 

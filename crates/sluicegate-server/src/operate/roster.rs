@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use sluicegate::{Records, RedisStore};
+use sluicegate::{RedisStore, internal::Records};
 
 use super::now;
 

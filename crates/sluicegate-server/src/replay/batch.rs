@@ -5,7 +5,7 @@ use std::{net::IpAddr, ops::Range};
 use serde::{Deserialize, Serialize};
 use sluicegate::{
     AttributeSource, Name, Values,
-    replay::{RESPONSE, Recorded},
+    internal::{RESPONSE, Recorded},
 };
 
 use super::wanted::{Slot, Wanted};

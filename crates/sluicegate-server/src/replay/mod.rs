@@ -23,8 +23,8 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 use sluicegate::{
-    AttributeError, Rules,
-    replay::{Need, Outline, Replayer},
+    AttributeError, Mode, Rules,
+    internal::{Need, Outline, Replayer},
 };
 
 use self::{
@@ -178,7 +178,7 @@ fn lacks(rules: &[Outline], logs: &Logs, notes: &Notes) -> Vec<Vec<String>> {
         |name: &String| logs.formats.wanted.find(name).is_some_and(|s| notes.has_seen(s));
     let is_lacking = |need: &&Need| !need.sources.iter().any(is_there);
     let of_rule = |rule: &Outline| {
-        let lacking = rule.needs.iter().filter(|_| rule.mode != "off").filter(is_lacking);
+        let lacking = rule.needs.iter().filter(|_| rule.mode != Mode::Off).filter(is_lacking);
         let lacking: Vec<_> = lacking.map(|need| need.attribute.clone()).collect();
         if !lacking.is_empty() {
             let (name, lacking) = (rule.name, lacking.join(", "));

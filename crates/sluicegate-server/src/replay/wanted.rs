@@ -1,7 +1,7 @@
 //! The attributes that the rules can ask for. Nothing else is kept of a line.
 
 use serde::{Deserialize, Serialize};
-use sluicegate::replay::{Need, STATUS};
+use sluicegate::internal::{Need, STATUS};
 
 /// An attribute's place among the [`Wanted`].
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

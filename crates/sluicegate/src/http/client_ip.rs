@@ -1,8 +1,8 @@
-use std::{net::IpAddr, str::FromStr, sync::Arc};
+use std::{net::IpAddr, str::FromStr};
 
 use http::{HeaderMap, HeaderName, header::FORWARDED};
-use ipnet::IpNet;
 
+use super::{InvalidRange, Ranges};
 use crate::attributes::address;
 
 /// The proxies whose word on a client's address is believed. By default there are none, and the
@@ -21,23 +21,12 @@ use crate::attributes::address;
 /// ```
 #[derive(Clone, Debug)]
 pub struct TrustedProxies {
-    ranges: Arc<[IpNet]>,
+    ranges: Ranges,
     hops: usize,
     header: HeaderName,
 }
 
-/// Text that is neither an address nor a CIDR range.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not an address or a range such as 10.0.0.0/8")]
-pub struct InvalidRange(String);
-
 impl TrustedProxies {
-    /// Believes the proxies in these ranges.
-    pub fn new(ranges: impl IntoIterator<Item = IpNet>) -> Self {
-        let header = HeaderName::from_static("x-forwarded-for");
-        Self { ranges: ranges.into_iter().collect(), hops: 0, header }
-    }
-
     /// Also believes this many of the nearest proxies, whatever their addresses. The first is the
     /// socket's peer, so nobody else must be able to connect.
     #[must_use]
@@ -64,6 +53,7 @@ impl TrustedProxies {
     }
 
     /// As [`client`](Self::client), from the header's lines. Only a trusted peer's are asked for.
+    #[doc(hidden)]
     pub fn client_from<'a, Lines>(&self, peer: IpAddr, lines: impl FnOnce() -> Lines) -> IpAddr
     where
         Lines: DoubleEndedIterator<Item = &'a [u8]>,
@@ -85,13 +75,7 @@ impl TrustedProxies {
     }
 
     fn trusts_hop(&self, address: IpAddr, hop: usize) -> bool {
-        let within = |range: &IpNet| match (range, address) {
-            (IpNet::V6(range), IpAddr::V4(v4)) if range.addr().to_ipv4_mapped().is_some() => {
-                range.contains(&v4.to_ipv6_mapped())
-            }
-            _ => range.contains(&address),
-        };
-        hop < self.hops || self.ranges.iter().any(within)
+        hop < self.hops || self.ranges.contains(address)
     }
 }
 
@@ -106,7 +90,7 @@ fn forwarded_for(element: &[u8]) -> Option<&[u8]> {
 
 impl Default for TrustedProxies {
     fn default() -> Self {
-        Self::new([])
+        Ranges::default().into()
     }
 }
 
@@ -115,13 +99,13 @@ impl FromStr for TrustedProxies {
     type Err = InvalidRange;
 
     fn from_str(text: &str) -> Result<Self, InvalidRange> {
-        if text.trim().eq_ignore_ascii_case("none") {
-            return Ok(Self::default());
-        }
-        let range = |text: &str| {
-            let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-            range.map_err(|_| InvalidRange(text.to_owned()))
-        };
-        text.split(',').map(str::trim).map(range).collect::<Result<Vec<_>, _>>().map(Self::new)
+        text.parse::<Ranges>().map(Self::from)
+    }
+}
+
+#[doc(hidden)]
+impl From<Ranges> for TrustedProxies {
+    fn from(ranges: Ranges) -> Self {
+        Self { ranges, hops: 0, header: HeaderName::from_static("x-forwarded-for") }
     }
 }

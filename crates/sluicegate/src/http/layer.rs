@@ -9,8 +9,7 @@ use std::{
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
-use tower_layer::Layer;
-use tower_service::Service;
+use tower::{Layer, Service};
 
 use super::{
     QuotaHeaders, RequestBody, ResponseBody, ResponseFuture, TrustedProxies,

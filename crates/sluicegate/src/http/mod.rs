@@ -25,13 +25,17 @@ mod future;
 mod headers;
 mod layer;
 mod pace;
+mod ranges;
 mod reading;
 mod screening;
 mod view;
 
 pub use body::{RequestBody, ResponseBody};
-pub use client_ip::{InvalidRange, TrustedProxies};
+pub use client_ip::TrustedProxies;
 pub use future::ResponseFuture;
 pub use headers::{QuotaHeaders, UnknownHeaders};
 pub use layer::{NoResponse, RateLimit, RateLimitLayer};
 pub use pace::{NotSent, Pace, PaceLayer};
+pub use ranges::InvalidRange;
+#[doc(hidden)]
+pub use ranges::Ranges;

@@ -42,6 +42,7 @@ impl<S: Store> Limiter<S> {
 
     /// As [`check_batch_async`](Self::check_batch_async), where each check also says whether to
     /// [`reserve`](Self::reserve). One that does not yields an empty reservation.
+    #[doc(hidden)]
     pub fn reserve_batch<A: AttributeSource>(
         &self,
         checks: impl IntoIterator<Item = (A, impl Into<Ask>, bool)>,

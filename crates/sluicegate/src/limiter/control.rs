@@ -6,10 +6,10 @@ use sluicegate_core::Demand;
 
 use super::{Limiter, RefusedClient};
 use crate::{
-    AttributeError, AttributeSource, Decision, Latencies, Mode, RuleSummary, Standing, Store,
-    Switch,
+    AttributeError, AttributeSource, Decision, Mode, Standing, Store,
     clock::micros,
-    rules::{Order, Subject},
+    latency::Latencies,
+    rules::{Order, RuleSummary, Subject, Switch},
     store::{Adjustment, Change, Charge, board::Notice},
 };
 
@@ -52,6 +52,7 @@ pub struct ClientStatus {
 impl<S: Store> Limiter<S> {
     /// Sets a rule's mode over the one in its file, or with `None` goes back to that. It holds here
     /// at once, on every instance that shares the store within a second, and through reloads.
+    #[doc(hidden)]
     pub fn switch(&self, rule: &str, switch: Option<Switch>) {
         let now = self.store.clock().now();
         let subject = Switch::subject(rule, &*self.store);
@@ -59,6 +60,7 @@ impl<S: Store> Limiter<S> {
     }
 
     /// Takes up a switch that was saved before a restart. What the store knows of the rule prevails.
+    #[doc(hidden)]
     pub fn resume_switch(&self, rule: &str, switch: Switch) {
         let now = self.store.clock().now();
         let subject = Switch::subject(rule, &*self.store);
@@ -66,18 +68,21 @@ impl<S: Store> Limiter<S> {
     }
 
     /// The rules in force, with their switches.
+    #[doc(hidden)]
     pub fn summaries(&self) -> Vec<RuleSummary> {
         self.rules().summaries(&*self.store)
     }
 
     /// The clients that have been refused most under the rules in force, leaving out those that
     /// calls to this have found quiet for ten minutes.
+    #[doc(hidden)]
     pub fn most_refused(&self, most: usize) -> Vec<RefusedClient> {
         let edition = self.edition.load();
         edition.refused.top(most, &edition.rules, self.store.clock().now())
     }
 
     /// How long decisions have taken, the store included. One in 64 is timed.
+    #[doc(hidden)]
     pub fn latencies(&self) -> Latencies {
         self.edition.load().latency.read()
     }

@@ -3,14 +3,14 @@
 mod batch;
 mod checking;
 mod control;
-#[cfg(feature = "tokio")]
+#[cfg(feature = "server")]
 mod descriptors;
 mod edition;
 mod explain;
 mod log;
 mod receipt;
 mod refused;
-#[cfg(feature = "tower")]
+#[cfg(feature = "server")]
 pub(crate) mod replay;
 mod reservation;
 mod tally;
@@ -23,7 +23,7 @@ use sluicegate_core::Demand;
 pub use batch::BatchError;
 pub use checking::{Checking, Reserving};
 pub use control::{ClientAction, ClientStatus};
-#[cfg(feature = "tokio")]
+#[cfg(feature = "server")]
 pub use descriptors::{CheckingDescriptors, Descriptor, DescriptorStatus, Hits, Ruling};
 use edition::Edition;
 pub use receipt::ReceiptError;

@@ -3,7 +3,7 @@
 mod ban;
 mod bundle;
 mod catalog;
-#[cfg(feature = "tokio")]
+#[cfg(feature = "server")]
 mod descriptors;
 mod error;
 mod explain;
@@ -13,7 +13,7 @@ mod jwt;
 mod key;
 mod matching;
 mod order;
-#[cfg(feature = "tower")]
+#[cfg(feature = "server")]
 pub(crate) mod outline;
 mod plan;
 mod read;
@@ -31,7 +31,7 @@ use std::{
 };
 
 pub use bundle::Bundle;
-#[cfg(feature = "tokio")]
+#[cfg(feature = "server")]
 pub(crate) use descriptors::{DescriptorTree, EnvoyTerms, Placed};
 pub use error::{RulesError, Warning};
 pub use explain::Explanation;
@@ -40,7 +40,7 @@ pub use jwt::{Jwks, JwksError};
 pub(crate) use key::Client;
 pub(crate) use order::{Order, Subject};
 pub(crate) use plan::{Hold, Line, Plan, Treatment};
-#[cfg(feature = "tokio")]
+#[cfg(feature = "server")]
 pub use read::envoy::EnvoyConfig;
 pub use switch::{Mode, RuleSummary, Switch};
 pub(crate) use usage::Usage;
@@ -77,7 +77,7 @@ pub struct Rules {
     max_body: usize,
     #[cfg(feature = "jwt")]
     jwt: Option<jwt::Verifier>,
-    #[cfg(feature = "tokio")]
+    #[cfg(feature = "server")]
     descriptors: Option<DescriptorTree>,
     source: Option<PathBuf>,
     files: Vec<PathBuf>,
@@ -100,6 +100,7 @@ impl Rules {
 
     /// One token bucket named `default`, such as `60/min` for each `ip`. `key` is an attribute, or
     /// several with commas between them.
+    #[doc(hidden)]
     pub fn single(limit: &str, key: &str) -> Result<Self, RulesError> {
         read::single(limit, key)
     }
@@ -118,6 +119,7 @@ impl Rules {
     }
 
     /// Whether any rule has `scope: global`.
+    #[doc(hidden)]
     pub fn has_global(&self) -> bool {
         self.rules.iter().any(|rule| rule.scope.is_global())
     }
@@ -160,12 +162,13 @@ impl Rules {
     }
 
     /// The longest body, in bytes, that a door reads for `body.FIELD`.
+    #[doc(hidden)]
     pub fn max_body(&self) -> usize {
         self.max_body
     }
 
     /// Present if the rules were compiled from Envoy's configuration.
-    #[cfg(feature = "tokio")]
+    #[cfg(feature = "server")]
     pub(crate) fn descriptor_tree(&self) -> Option<&DescriptorTree> {
         self.descriptors.as_ref()
     }

@@ -21,8 +21,8 @@ pub const RESPONSE: &str = "response.";
 pub struct Outline {
     /// Its name.
     pub name: &'static str,
-    /// `enforce`, `shadow` or `off`.
-    pub mode: &'static str,
+    /// The mode in its file.
+    pub mode: Mode,
     /// Its own limit, before any override. `None` if it is unlimited.
     pub quota: Option<Quota>,
     /// Every attribute that can change what it decides.
@@ -41,14 +41,11 @@ pub struct Need {
 
 impl Rules {
     /// Each rule, in the order of the file.
+    #[doc(hidden)]
     pub fn outline(&self) -> Vec<Outline> {
         let outline = |rule: &Rule| Outline {
             name: rule.name,
-            mode: match rule.mode.written {
-                Mode::Enforce => "enforce",
-                Mode::Shadow => "shadow",
-                Mode::Off => "off",
-            },
+            mode: rule.mode.written,
             quota: rule.terms.quota().map(|(quota, _)| rule.scope.local(quota)),
             needs: self.needs(rule),
         };
@@ -56,6 +53,7 @@ impl Rules {
     }
 
     /// The same limits, all under one algorithm. A `burst` or `queue` stays only where it applies.
+    #[doc(hidden)]
     pub fn with_algorithm(mut self, algorithm: Algorithm) -> Result<Self, QuotaError> {
         for rule in &mut self.rules {
             let name = rule.name;
@@ -82,6 +80,7 @@ impl Rules {
     }
 
     /// The same rules, with another count in the own limit of the rule at this position.
+    #[doc(hidden)]
     pub fn with_count(mut self, rule: usize, count: u64) -> Result<Self, QuotaError> {
         let limit = self.rules.get_mut(rule).and_then(|rule| rule.terms.limit.as_mut());
         if let Some(Limit::Of(quota, _)) = limit {

@@ -118,7 +118,7 @@ impl Plan {
     }
 
     /// Readies the plan to be made again.
-    #[cfg(feature = "tower")]
+    #[cfg(feature = "server")]
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.lines.clear();
@@ -192,7 +192,7 @@ impl Plan {
     }
 
     /// Drops the charge and the attempt of a line that repeats an earlier one.
-    #[cfg(feature = "tokio")]
+    #[cfg(feature = "server")]
     pub(crate) fn withdraw(&mut self, line: usize, charge: usize) {
         self.charges.remove(charge);
         self.attempts.retain(|attempt| attempt.line != line);

@@ -26,6 +26,7 @@ use crate::{
 /// What a rule does with the requests that it matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Mode {
     /// Counts them, and refuses those over the limit.
     #[default]

@@ -58,6 +58,7 @@ impl Counter {
 
 /// What decides when a shared store fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum OnFailure {
     /// Count in this instance, under its share of the limit.
     #[default]
@@ -172,7 +173,7 @@ impl Verdict {
     }
 
     /// Whether its rule admits the request only after a wait.
-    #[cfg(feature = "tower")]
+    #[cfg(feature = "server")]
     #[inline]
     pub(crate) fn delays(&self) -> bool {
         matches!(&self.finding, Finding::Counted(reading) if reading.admitted && reading.delay() > 0)

@@ -1,4 +1,4 @@
-use sluicegate::{ClientAction, Limiter, Mode, Store, Switch};
+use sluicegate::{ClientAction, Limiter, Mode, Store, internal::Switch};
 
 use crate::support::{Setting, get, in_memory, rule, rules, seconds};
 

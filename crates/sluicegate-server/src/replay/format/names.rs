@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use ahash::HashMap;
-use sluicegate::replay::STATUS;
+use sluicegate::internal::STATUS;
 
 use crate::replay::wanted::{Slot, Wanted};
 

@@ -2,6 +2,8 @@
 
 use jiff::tz::TimeZone;
 
+use sluicegate::Mode;
+
 use super::{Baseline, Brief, Moment, Offender, Peaks, Report, Rule, Suggestion, Timeline};
 
 pub(in crate::replay) struct Document<'a> {
@@ -71,9 +73,9 @@ impl<'a> Document<'a> {
 
     fn rule(&mut self, rule: &'a Rule) {
         let Rule { name, mode, requests, clients, .. } = *rule;
-        let mode = Some(mode).filter(|&mode| mode != "enforce");
+        let mode = (mode != Mode::Enforce).then(|| mode.to_string());
         let terms: Vec<_> =
-            [Some(&*rule.limit), rule.algorithm, mode].into_iter().flatten().collect();
+            [Some(&*rule.limit), rule.algorithm, mode.as_deref()].into_iter().flatten().collect();
         self.blocks.push(Block::Heading(format!("{name}: {}", terms.join(", "))));
         self.warn_of_lack("this rule", &rule.lacks);
         if requests == 0 {

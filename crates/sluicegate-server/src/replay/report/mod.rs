@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
+use sluicegate::Mode;
 use sluicegate::Quota;
 
 pub(super) use self::{document::Document, html::Page, terminal::Text};
@@ -41,7 +42,7 @@ pub(super) struct Report {
 #[derive(Serialize)]
 pub(super) struct Rule {
     pub(super) name: &'static str,
-    pub(super) mode: &'static str,
+    pub(super) mode: Mode,
     pub(super) algorithm: Option<&'static str>,
     pub(super) limit: String,
     pub(super) requests: u64,

@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use anyhow::Result;
-use sluicegate::replay::{Judgement, Outline};
+use sluicegate::{
+    Mode,
+    internal::{Judgement, Outline},
+};
 
 use super::{
     client::{Client, Span},
@@ -53,7 +56,7 @@ impl RuleTally {
     #[inline]
     pub(super) fn add(&mut self, judgement: Judgement<'_>, time: Time, baseline: Option<bool>) {
         let Judgement { key, key_missing, quota, units, refused, delayed, .. } = judgement;
-        let is_new = refused && baseline == Some(true) && self.outline.mode == "enforce";
+        let is_new = refused && baseline == Some(true) && self.outline.mode == Mode::Enforce;
         self.requests += 1;
         self.refused += u64::from(refused);
         self.delayed += u64::from(delayed);

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use ahash::HashSet;
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use sluicegate::{Quota, Rules, replay::Replayer};
+use sluicegate::{Mode, Quota, Rules, internal::Replayer};
 
 use super::spool::{Chunk, Spool};
 use crate::replay::{RulesFile, batch::Batch, report, wanted::Wanted};
@@ -50,7 +50,7 @@ impl Search {
             let names: Vec<_> = rules.names().collect();
             format!("there is no rule `{name}` to suggest a limit for, only {}", names.join(", "))
         })?;
-        ensure!(outlines[rule].mode != "off", "rule `{name}` is off, so no limit would matter");
+        ensure!(outlines[rule].mode != Mode::Off, "rule `{name}` is off, so no limit would matter");
         let quota = outlines[rule].quota.with_context(|| {
             format!("rule `{name}` is unlimited: give it any limit with the period that you want")
         })?;

@@ -1,7 +1,7 @@
 //! One set of rules on the traffic.
 
 use anyhow::Result;
-use sluicegate::{AttributeError, Rules, replay::Replayer};
+use sluicegate::{AttributeError, Rules, internal::Replayer};
 
 use super::{rule::RuleTally, timeline::Timeline};
 use crate::replay::{

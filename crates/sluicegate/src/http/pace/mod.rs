@@ -13,11 +13,9 @@ use http::{
     header::{DATE, RETRY_AFTER},
 };
 use tower::{
-    BoxError, ServiceExt,
+    BoxError, Layer, Service, ServiceExt,
     retry::budget::{Budget, TpsBudget},
 };
-use tower_layer::Layer;
-use tower_service::Service;
 
 use crate::{Decision, KeyedLimiter, MemoryStore, Store, clock::micros};
 
@@ -63,6 +61,7 @@ pub struct Pace<T, S = MemoryStore> {
 /// A call that was never sent, because its turn would not have come in time.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the call was not sent: the rate limit would hold it for too long")]
+#[non_exhaustive]
 pub struct NotSent {
     /// The limiter's refusal.
     pub decision: Decision,

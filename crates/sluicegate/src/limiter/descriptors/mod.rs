@@ -76,11 +76,12 @@ impl Ruling {
 impl<S: Store> Limiter<S> {
     /// Decides a call to Envoy's rate limit service, all or nothing across its descriptors.
     ///
-    /// Under an [`EnvoyConfig`](crate::EnvoyConfig) each descriptor has at most one limit. Under a
+    /// Under an [`EnvoyConfig`](crate::rules::EnvoyConfig) each descriptor has at most one limit. Under a
     /// rules file each is a set of attributes: its entries, `domain`, and `remote_address` as `ip`.
     /// Envoy cannot hold a request, so a leaky bucket refuses one that it would delay.
     ///
     /// If the store has not answered within `patience`, each rule's `on_failure` decides.
+    #[doc(hidden)]
     pub fn check_descriptors<'a, E>(
         &self,
         domain: &[u8],

@@ -5,7 +5,7 @@ mod index;
 mod path;
 mod pattern;
 
-#[cfg(feature = "tokio")]
+#[cfg(feature = "server")]
 pub(crate) use glob::Glob;
 pub(crate) use index::{Candidates, Index};
 pub(crate) use path::PathPattern;

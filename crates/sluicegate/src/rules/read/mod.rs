@@ -5,7 +5,7 @@ mod aftermath;
 mod condition;
 mod credentials;
 mod derived;
-#[cfg(feature = "tokio")]
+#[cfg(feature = "server")]
 pub(super) mod envoy;
 mod fleet;
 #[cfg(feature = "jwt")]
@@ -160,7 +160,7 @@ impl Reader<'_> {
             #[cfg(feature = "jwt")]
             jwt: jwt.map(|jwt| super::jwt::Verifier { wanted: self.catalog.claims(), ..jwt }),
             catalog: std::mem::replace(&mut self.catalog, Catalog::new()),
-            #[cfg(feature = "tokio")]
+            #[cfg(feature = "server")]
             descriptors: None,
             files: std::mem::take(&mut self.files),
             credentials: std::mem::take(&mut self.credentials),

@@ -38,7 +38,7 @@ pub(crate) fn parse(text: &str) -> Result<Node, Remark> {
     }
 }
 
-#[cfg(feature = "tokio")]
+#[cfg(feature = "server")]
 pub(crate) fn parse_documents(text: &str) -> Result<Vec<Node>, Remark> {
     let roots: Vec<_> = serde_saphyr::from_str_multiple_with_options(text, options())
         .map_err(|error| explain(&error, text))?;

@@ -52,7 +52,7 @@ pub use self::{error::StoreError, options::RedisOptions, records::Records};
 use super::{
     Adjustment, Charge, Counter, Family, MemoryStats, Verdicts, board::Board, sealed::Backend,
 };
-use crate::{Latencies, clock::Clock};
+use crate::{clock::Clock, latency::Latencies};
 
 const REPORT_EVERY: Duration = Duration::from_millis(25);
 
@@ -89,6 +89,7 @@ pub struct RedisStats {
     /// Script calls made for decisions and adjustments.
     pub calls: u64,
     /// How long each round of calls has taken.
+    #[doc(hidden)]
     pub latencies: Latencies,
     /// The instances that the limit is divided by while Redis fails.
     pub instances: u64,
@@ -166,6 +167,7 @@ impl RedisStore {
 
     /// Waits until Redis has this instance's bans and switches, for the others to fetch. After an
     /// error they hold here, and are sent when Redis is back.
+    #[doc(hidden)]
     pub async fn share_notices(&self) -> Result<(), StoreError> {
         let Shared { router, board, .. } = &**self.shared();
         let sent = async {

@@ -17,6 +17,7 @@ pub struct Records {
 
 impl RedisStore {
     /// The records of this name, which are kept for so long after each write.
+    #[doc(hidden)]
     pub fn records(&self, name: &str, kept_for: Duration) -> Records {
         let key = self.shared().router.layout.named(Tag::FLEET, name);
         Records { store: self.clone(), key, seconds: kept_for.as_secs() }

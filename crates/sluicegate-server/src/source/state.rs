@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use sluicegate::{Bundle, Limiter, Mode, Store, Switch};
+use sluicegate::{
+    Limiter, Mode, Store,
+    internal::{Bundle, Switch},
+};
 
 use crate::operate::now;
 

@@ -9,11 +9,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use sluicegate::{Limiter, RedisStore, Rules, Store, Switch};
+use sluicegate::{Limiter, RedisStore, Rules, Store, internal::Switch};
 
 use super::{
-    jwks,
-    source::{Edition, Source},
+    Edition, Source, jwks,
     state::StateDir,
     watch::{LOOK_EVERY, Watch},
 };
@@ -21,7 +20,7 @@ use super::{
 /// A version that would not load is tried again after this time, since the fault may have passed.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-pub(super) struct Reloader {
+pub(crate) struct Reloader {
     source: Source,
     /// It began before the first rules were read.
     watch: Watch,
@@ -38,7 +37,7 @@ pub(crate) struct Freshness {
 
 impl Reloader {
     /// Reads the first rules: from their source, or else from the state folder.
-    pub(super) fn start(
+    pub(crate) fn start(
         mut source: Source,
         redis: Option<&RedisStore>,
         state_dir: Option<&Path>,
@@ -63,7 +62,7 @@ impl Reloader {
     }
 
     /// Makes the limiter. A thread of its own reloads the rules, which can take a while.
-    pub(super) fn put_in_force<S: Store>(
+    pub(crate) fn put_in_force<S: Store>(
         self,
         rules: Rules,
         store: S,

@@ -8,7 +8,8 @@ use std::{
 use anyhow::Result;
 use sluicegate::{Jwks, Limiter, Rules, Store};
 
-use super::{watch::LOOK_EVERY, web};
+use super::watch::LOOK_EVERY;
+use crate::web;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BYTES: u64 = 1024 * 1024;

@@ -7,12 +7,15 @@ use http::{
     HeaderValue, StatusCode,
     header::{ETAG, IF_NONE_MATCH},
 };
-use sluicegate::{Bundle, Rules};
+use sluicegate::{Rules, internal::Bundle};
 use ureq::Agent;
 use url::Url;
 
-use super::{block_on, web};
-use crate::operate::{Registry, Version};
+use crate::{
+    blocking::block_on,
+    operate::{Registry, Version},
+    web,
+};
 
 const MAX_RULES_BYTES: u64 = 16 << 20;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(20);

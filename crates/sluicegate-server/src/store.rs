@@ -6,8 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use sluicegate::{MemoryStats, MemoryStore, RedisOptions, RedisStats, RedisStore, Store};
 
-use super::duration;
-use crate::net::Workers;
+use crate::{flags::duration, net::Workers};
 
 #[derive(Args)]
 pub(crate) struct StoreOptions {
@@ -50,18 +49,18 @@ pub(crate) struct StoreOptions {
     /// for each region, or separate them with spaces
     #[arg(long = "peer", env = "SLUICEGATE_PEER", value_name = "NAME=URL", hide_env_values = true)]
     #[arg(value_delimiter = ' ')]
-    pub(super) peers: Vec<String>,
+    pub(crate) peers: Vec<String>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one, and it is moved once")]
-pub(super) enum AnyStore {
+pub(crate) enum AnyStore {
     Memory(MemoryStore),
     Redis(RedisStore),
 }
 
 impl StoreOptions {
     /// Redis's connections live on a worker, so that with one thread no request changes threads.
-    pub(super) async fn open(&self, workers: &Workers, region: Option<&str>) -> Result<AnyStore> {
+    pub(crate) async fn open(&self, workers: &Workers, region: Option<&str>) -> Result<AnyStore> {
         let peers = self.peers.iter().filter(|peer| !peer.is_empty()).map(|peer| {
             let parts =
                 peer.split_once('=').filter(|(name, _)| !name.is_empty() && !name.contains('/'));

@@ -1,13 +1,24 @@
-//! Where the rules come from.
+//! Where the rules come from, and how they are kept current.
+
+mod feed;
+pub(crate) mod jwks;
+mod reload;
+mod state;
+mod watch;
+mod writers;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use sluicegate::{Bundle, EnvoyConfig, RedisStore, Rules, RulesError};
+use sluicegate::{
+    RedisStore, Rules, RulesError,
+    internal::{Bundle, EnvoyConfig},
+};
 use url::Url;
 
-use super::{
+pub(crate) use self::reload::{Freshness, Reloader};
+use self::{
     feed::{Feed, without_credentials},
     watch::Snapshot,
 };
@@ -30,7 +41,7 @@ pub(crate) struct SourceOptions {
 
     /// This region's name, which picks its share of each rule whose `scope` is percentages
     #[arg(long, env = "SLUICEGATE_REGION", value_name = "NAME")]
-    pub(super) region: Option<String>,
+    pub(crate) region: Option<String>,
 }
 
 #[derive(Args)]
@@ -69,7 +80,7 @@ enum Place {
 /// Rules, and the form in which they can be saved if they have one.
 pub(crate) struct Edition {
     pub(crate) rules: Rules,
-    pub(super) bundle: Option<Bundle>,
+    bundle: Option<Bundle>,
 }
 
 impl SourceOptions {
@@ -134,7 +145,7 @@ impl Source {
     }
 
     /// As [`Self::load`], for a feed that has just been asked.
-    pub(super) fn read(&mut self) -> Result<Edition> {
+    fn read(&mut self) -> Result<Edition> {
         let (bundle, rules) = match &mut self.place {
             Place::Limit { limit, key } => {
                 (None, Rules::single(limit, key).context("cannot use --limit and --key")?)
@@ -156,19 +167,19 @@ impl Source {
         Ok(Edition { rules: self.localise(rules)?, bundle })
     }
 
-    pub(super) fn localise(&self, rules: Rules) -> Result<Rules> {
+    fn localise(&self, rules: Rules) -> Result<Rules> {
         Ok(rules.in_region(self.region.as_deref())?)
     }
 
-    pub(super) fn feed(&mut self) -> Option<&mut Feed> {
+    fn feed(&mut self) -> Option<&mut Feed> {
         self.feed.as_mut()
     }
 
-    pub(super) fn is_fixed(&self) -> bool {
+    fn is_fixed(&self) -> bool {
         matches!(self.place, Place::Limit { .. })
     }
 
-    pub(super) fn name(&self) -> String {
+    fn name(&self) -> String {
         match &self.place {
             Place::Limit { .. } => "--limit".to_owned(),
             Place::File { file, .. } => file.display().to_string(),
@@ -178,7 +189,7 @@ impl Source {
         }
     }
 
-    pub(super) fn snapshot(&self) -> Snapshot {
+    fn snapshot(&self) -> Snapshot {
         Snapshot::of(match &self.place {
             Place::File { file, companions } => companions.iter().chain([file]).cloned().collect(),
             Place::Envoy(config) => config.files().unwrap_or_default(),
