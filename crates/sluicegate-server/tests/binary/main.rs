@@ -12,6 +12,7 @@ mod envoy_config;
 mod fleet;
 mod gateway;
 mod grpc;
+mod layers;
 mod operating;
 mod passage;
 mod policies;

@@ -2,6 +2,7 @@ use std::{
     fs,
     io::{Read, Write},
     net::{Ipv4Addr, TcpStream},
+    path::{Path, PathBuf},
     process::{Command, Output},
     sync::Barrier,
     thread,
@@ -127,6 +128,25 @@ pub(crate) fn example(name: &str, ports: &[(u16, u16)]) -> String {
 
 pub(crate) fn example_path(name: &str) -> String {
     format!("{}/../../examples/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The top of the repository.
+pub(crate) fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// The files with this extension, at any depth and in order.
+pub(crate) fn files_under(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            files.extend(files_under(&path, extension));
+        } else if path.extension().is_some_and(|own| own == extension) {
+            files.push(path);
+        }
+    }
+    files.sort();
+    files
 }
 
 pub(crate) fn curl(arguments: &[&str]) -> Ran {
