@@ -1,7 +1,8 @@
 //! Five rate-limiting algorithms as functions of a quota, a state, a cost and the time.
 //!
 //! There is no clock, key or I/O here, and no floating point. A store supplies the state and makes
-//! the step atomic; most programs want the `sluicegate` crate, which has the stores.
+//! the step atomic; most programs want the `sluicegate` crate, which has the stores. Only the
+//! types that it re-exports are stable: the rest may change in any release.
 //!
 //! ```
 //! use sluicegate_core::{Demand, Quota, Reading, State};

@@ -38,6 +38,7 @@
 //! | `axum`, `tonic` | that layer, with the peer's address from these servers |
 //! | `jwt` | rules on the claims of verified tokens |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod attributes;
@@ -69,3 +70,7 @@ pub use sluicegate_core::{Algorithm, Period, Quota, QuotaError};
 pub use store::{MemoryOptions, MemoryStats, MemoryStore, OnFailure, Store, Unavailable};
 #[cfg(feature = "redis")]
 pub use store::{NodeStatus, PeerStatus, RedisOptions, RedisStats, RedisStore, StoreError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
