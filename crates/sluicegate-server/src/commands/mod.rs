@@ -1,6 +1,8 @@
 //! The command line: one file for each subcommand, with its flags.
 
 mod client;
+mod completions;
+mod examples;
 mod explain;
 mod proxy;
 mod replay;
@@ -16,35 +18,32 @@ use clap::Parser;
 
 /// An exact rate limiter, for one process or a fleet
 #[derive(Parser)]
-#[command(name = "sluicegate", version)]
+#[command(name = "sluicegate", version, after_help = examples::TOP)]
 pub(crate) enum Command {
     /// Answer "may this request go ahead?" for applications and proxies
-    #[command(after_help = "Example:\n  sluicegate serve --limit 60/min --key user")]
+    #[command(after_help = examples::SERVE)]
     Serve(serve::Serve),
     /// Limit the traffic to an upstream, as a gateway or sidecar
-    #[command(
-        after_help = "Example:\n  sluicegate proxy --limit 60/min --upstream http://127.0.0.1:3000"
-    )]
+    #[command(after_help = examples::PROXY)]
     Proxy(proxy::Proxy),
     /// Check a rules file, and exit with 1 if it has an error
+    #[command(after_help = examples::VALIDATE)]
     Validate(validate::Validate),
     /// Show which rules apply to a request and why, with the key and quota of each
-    #[command(
-        after_help = "Example:\n  sluicegate explain --rules rules.yaml ip=192.0.2.1 path=/login"
-    )]
+    #[command(after_help = examples::EXPLAIN)]
     Explain(explain::Explain),
     /// Try rules on access logs, and show who would have been refused
-    #[command(after_help = "Example:\n  sluicegate replay --rules rules.yaml access.log*")]
+    #[command(after_help = examples::REPLAY)]
     Replay(replay::Replay),
     /// Push, show and roll back a fleet's rules, or switch one off
-    #[command(subcommand)]
-    #[command(
-        after_help = "Example:\n  sluicegate rules set api off --for 1h --store redis://HOST"
-    )]
+    #[command(subcommand, after_help = examples::RULES)]
     Rules(rules::Rules),
     /// Look up, reset, ban or exempt a client
-    #[command(after_help = "Example:\n  sluicegate client reset user=42 --store redis://HOST")]
+    #[command(after_help = examples::CLIENT)]
     Client(client::Client),
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -57,6 +56,7 @@ impl Command {
             Self::Rules(command) => command.run(),
             Self::Client(command) => command.run(),
             Self::Replay(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
 }

@@ -10,7 +10,7 @@ use sluicegate::{RedisStore, internal::Bundle};
 use tokio::time::sleep;
 
 use super::{
-    print,
+    examples, print,
     target::{AdminPort, Author, Connected, with_advice},
 };
 use crate::{
@@ -24,19 +24,25 @@ use crate::{
 #[derive(Subcommand)]
 pub(crate) enum Rules {
     /// Check a rules file, show what it changes, and put it in force with its tables
+    #[command(after_help = examples::PUSH)]
     Push(Push),
     /// Print the rules in the store
+    #[command(after_help = examples::SHOW)]
     Show(Show),
     /// List the versions, the instances that have each, and operators' changes
+    #[command(after_help = examples::HISTORY)]
     History(History),
     /// Put an earlier version in force again
+    #[command(after_help = examples::ROLLBACK)]
     Rollback(Rollback),
     /// Enforce, shadow or switch off a rule on every instance, whatever the rules' source
+    #[command(after_help = examples::SET)]
     Set(Set),
 }
 
 #[derive(Args)]
 pub(crate) struct Push {
+    /// The rules file
     file: PathBuf,
 
     /// Push only if this version number is still in force, or with 0 if none is
@@ -95,7 +101,9 @@ pub(crate) struct Rollback {
 
 #[derive(Args)]
 pub(crate) struct Set {
+    /// The rule's name
     rule: String,
+    /// The mode to put it in
     mode: Position,
 
     /// Go back to the mode in the rules after this time
