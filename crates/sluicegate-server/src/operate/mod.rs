@@ -7,7 +7,7 @@ mod registry;
 mod roster;
 
 use std::{
-    fmt, fs,
+    fmt,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -131,8 +131,7 @@ pub(crate) fn now() -> u64 {
 }
 
 pub(crate) fn host_name() -> String {
-    let name = fs::read_to_string("/proc/sys/kernel/hostname").or(std::env::var("HOSTNAME"));
-    name.map_or("localhost".to_owned(), |name| name.trim().to_owned())
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// Somebody's own words, fit for a terminal and a log.
