@@ -13,8 +13,10 @@ use std::{
 
 pub use error::{AttributeError, Problem};
 pub(crate) use form::Form;
+#[cfg(any(feature = "jwt", feature = "tower"))]
+pub(crate) use form::address;
 #[cfg(feature = "tower")]
-pub(crate) use form::{address, fold_case};
+pub(crate) use form::fold_case;
 pub(crate) use name::Kind;
 pub use name::Name;
 pub(crate) use values::{Buffer, Bytes, Span, SpanKind};

@@ -7,7 +7,7 @@ use super::{
     yaml::{Fields, Node},
 };
 use crate::{
-    attributes::Name,
+    attributes::{Name, address},
     rules::{
         catalog::Expense,
         error::Remark,
@@ -101,13 +101,12 @@ impl Reader<'_> {
 
     fn jwks(&mut self, node: &Node) -> Result<Jwks, Remark> {
         let url = node.text()?.trim();
-        let on_this_machine = ["localhost", "127.", "[::1]"];
         match url
             .split_once("://")
             .filter(|(_, rest)| !rest.is_empty() && !rest.contains([' ', '@']))
         {
             Some(("https", _)) => {}
-            Some(("http", rest)) if on_this_machine.iter().any(|host| rest.starts_with(host)) => {}
+            Some(("http", rest)) if is_on_this_machine(rest) => {}
             Some(("http", _)) => {
                 let exposed =
                     node.at.remark("whoever can alter this plain HTTP traffic can forge tokens");
@@ -121,4 +120,11 @@ impl Reader<'_> {
         }
         Ok(Jwks::at(url.to_owned()))
     }
+}
+
+/// `url` is what follows the scheme.
+fn is_on_this_machine(url: &str) -> bool {
+    let authority = url.split(['/', '?', '#']).next().unwrap_or_default();
+    authority.split(':').next() == Some("localhost")
+        || address(authority.as_bytes()).is_some_and(|address| address.is_loopback())
 }
