@@ -145,3 +145,13 @@ rules:
     assert_eq!(app.passing(3, of(1, "guest")).await, 1);
     assert_eq!(app.passing(3, of(2, "admin")).await, 2);
 }
+
+#[test]
+fn keys_over_plain_http_earn_a_warning_unless_they_are_on_this_machine() {
+    let warns = |host: &str| {
+        let jwt = format!("jwt: {{ jwks_url: 'http://{host}/keys', audience: a }}\n{RULES}");
+        !Rules::parse(&jwt).unwrap().warnings().is_empty()
+    };
+    assert!(!["localhost", "localhost:81", "127.0.0.2:81", "[::1]"].into_iter().any(warns));
+    assert!(["localhost.example.com", "127.example.com", "192.0.2.1"].into_iter().all(warns));
+}
