@@ -1,25 +1,61 @@
 # shellcheck shell=bash
-# Installs the programs that the tests and the benchmark run, if they are missing. What does not
-# come from Debian goes under .tools/. Source this from the repository's root.
+# Fetches the programs that the tests and the benchmark run, if they are missing. All but compilers,
+# interpreters and the like go under .tools/. Source this from the repository's root.
 
 tools=$PWD/.tools
 PATH=$tools/bin:$PATH:/usr/sbin
 
-# need_debian PROGRAM[:PACKAGE]...
-need_debian() {
-  local wanted missing=() as_root=()
+# missing_packages PROGRAM[:PACKAGE,...]...: sets `missing` to the packages of the absent programs.
+missing_packages() {
+  local wanted packages
+  missing=()
   for wanted; do
-    command -v "${wanted%%:*}" >/dev/null || missing+=("${wanted##*:}")
+    IFS=, read -ra packages <<<"${wanted##*:}"
+    command -v "${wanted%%:*}" >/dev/null || missing+=("${packages[@]}")
   done
-  ((${#missing[@]})) || return 0
-  if ! command -v apt-get >/dev/null; then
+  if ((${#missing[@]})) && ! command -v apt-get >/dev/null; then
     echo "Please install: ${missing[*]}" >&2
     return 1
   fi
+}
+
+# need_debian PROGRAM[:PACKAGE,...]...: installs them on the system.
+need_debian() {
+  local missing as_root=()
+  missing_packages "$@"
+  ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "Please run as root: apt-get install ${missing[*]}" >&2
+    return 1
+  fi
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# need_unpacked PROGRAM[:PACKAGE,...]...: unpacks Debian's packages under .tools/, with the libraries
+# that the system lacks. Installing them would take root, and start servers on public ports for good.
+need_unpacked() {
+  local missing apt=$tools/apt root=$tools/debian package wanted program libraries
+  missing_packages "$@"
+  ((${#missing[@]})) || return 0
+  echo "Unpacking under .tools/: ${missing[*]}" >&2
+  mkdir -p "$apt"/{lists,archives}/partial "$root" "$tools/bin"
+  local private=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1
+    -o "APT::Sandbox::User=$(id -un)")
+  apt-get "${private[@]}" update
+  apt-get "${private[@]}" install --download-only --reinstall --no-install-recommends "${missing[@]}"
+  for package in "$apt"/archives/*.deb; do dpkg-deb -x "$package" "$root"; done
+  rm -r "$apt"
+  libraries=$(printf '%s:' "$root"{/usr,}/lib/*-linux-gnu* "$root/usr/lib")
+  for wanted in "${@%%:*}"; do
+    command -v "$wanted" >/dev/null && continue
+    program=$(PATH=$root/usr/bin:$root/usr/sbin command -v "$wanted")
+    printf '#!/bin/bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "${libraries%:}" "$program" \
+      >"$tools/bin/$wanted"
+    chmod +x "$tools/bin/$wanted"
+  done
 }
 
 # need_conda PROGRAM PACKAGE: installs it as .tools/PROGRAM/bin/PROGRAM.
@@ -30,15 +66,6 @@ need_conda() {
     return 1
   fi
   micromamba create -y -q -p "$tools/$1" -c conda-forge "$2"
-}
-
-# need_promtool: unpacks it from Debian's Prometheus, which would start a server if installed.
-need_promtool() {
-  command -v promtool >/dev/null && return
-  mkdir -p "$tools/bin" "$tools/prometheus"
-  (cd "$tools/prometheus" && apt-get download -qq prometheus && dpkg-deb -x ./*.deb .)
-  mv "$tools/prometheus/usr/bin/promtool" "$tools/bin"
-  rm -r "$tools/prometheus"
 }
 
 # need_envoy: neither Debian nor conda-forge has Envoy, so this takes the binary out of a wheel that
