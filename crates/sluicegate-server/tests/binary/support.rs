@@ -115,7 +115,10 @@ pub(crate) fn wrk(port: u16, seconds: u32) -> String {
 
 /// A file of `examples/`, with its well-known ports replaced by those of a test.
 pub(crate) fn example(name: &str, ports: &[(u16, u16)]) -> String {
-    let text = fs::read_to_string(example_path(name)).unwrap();
+    with_ports(&fs::read_to_string(example_path(name)).unwrap(), ports)
+}
+
+pub(crate) fn with_ports(text: &str, ports: &[(u16, u16)]) -> String {
     let moved = |word: &str| {
         let digits = word.trim_end_matches(|c: char| !c.is_ascii_digit());
         match ports.iter().find(|(usual, _)| digits.parse() == Ok(*usual)) {
