@@ -82,6 +82,12 @@ impl StoreOptions {
         connected.map(AnyStore::Redis).context("cannot use --store")
     }
 
+    /// What tells this store from others, without any password.
+    pub(crate) fn name(&self) -> String {
+        let place = self.store.rsplit('@').next().and_then(|place| place.split('?').next());
+        format!("{} {}", self.store_prefix, place.unwrap_or_default())
+    }
+
     /// The settings and the URL, unless the store is memory.
     pub(crate) fn redis(&self) -> Option<(RedisOptions, String)> {
         let url = Some(self.store.trim()).filter(|&url| url != "memory")?;

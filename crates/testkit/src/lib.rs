@@ -4,6 +4,7 @@
 
 mod client;
 mod cluster;
+mod fuzz;
 mod process;
 mod proxy;
 mod redis;
@@ -14,6 +15,7 @@ mod sluicegate;
 pub use self::{
     client::{Answer, get, request},
     cluster::Cluster,
+    fuzz::fuzz,
     process::{Process, eventually, free_port},
     proxy::Proxy,
     redis::Redis,

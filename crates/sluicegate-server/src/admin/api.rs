@@ -101,7 +101,9 @@ impl<S: Measured> Admin<S> {
                 let open = |name: &str, _| {
                     push.files.get(name).cloned().map(Vec::from).ok_or_else(missing)
                 };
-                let new = Bundle::gather("rules.yaml", std::mem::take(&mut push.text), open)?;
+                let text = std::mem::take(&mut push.text);
+                let bundle = Bundle::gather("rules.yaml", text, open)?.0.without_credentials()?;
+                let new = bundle.compile().map(|rules| (bundle, rules))?;
                 let version = registry.push(&new, push.base, &by(&push.by), &push.message).await?;
                 Ok(self.pushed(&version).await)
             }

@@ -249,5 +249,7 @@ fn describe(Version { number, version, at, by, note, .. }: &Version) -> String {
 }
 
 fn time(millis: u64) -> impl std::fmt::Display {
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(millis))
+    // The formatter fails on a later year, which a damaged record may hold.
+    const END_OF_9999: u64 = 253_402_300_799_000;
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(millis.min(END_OF_9999)))
 }

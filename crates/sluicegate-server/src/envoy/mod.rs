@@ -3,6 +3,8 @@
 mod grpc;
 pub(crate) mod json;
 mod messages;
+#[cfg(test)]
+mod tests;
 mod translate;
 
 use std::{net::IpAddr, rc::Rc, sync::Arc, time::Duration};

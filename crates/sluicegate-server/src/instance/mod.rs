@@ -37,7 +37,8 @@ pub(crate) fn run<D: Doors>(
     let workers = Workers::start(threads.unwrap_or(NonZeroUsize::MIN))?;
     let store = block_on(options.store.open(&workers, options.source.region.as_deref()))?;
     let redis = if let AnyStore::Redis(redis) = &store { Some(redis) } else { None };
-    let (reloader, rules) = Reloader::start(source, redis, options.state_dir.as_deref())?;
+    let state_dir = options.state_dir(&source);
+    let (reloader, rules) = Reloader::start(source, redis, state_dir.as_deref())?;
     if rules.has_global() && options.store.peers.is_empty() {
         tracing::warn!("there is no --peer, so `scope: global` counts only this region");
     }

@@ -2,6 +2,8 @@
 
 mod check;
 mod decision;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::{
     check::{Attributes, Batch, Check, Cost, MAX_BATCH, Object, parse, text_of},

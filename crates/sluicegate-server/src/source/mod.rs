@@ -22,7 +22,7 @@ use self::{
     feed::{Feed, without_credentials},
     watch::Snapshot,
 };
-use crate::operate::Registry;
+use crate::{operate::Registry, store::StoreOptions};
 
 #[derive(Args)]
 pub(crate) struct SourceOptions {
@@ -173,6 +173,15 @@ impl Source {
 
     fn feed(&mut self) -> Option<&mut Feed> {
         self.feed.as_mut()
+    }
+
+    /// The store's or the URL's name, unless the rules are on this machine.
+    pub(crate) fn remote_name(&self, store: &StoreOptions) -> Option<String> {
+        match &self.place {
+            Place::Web(url) => Some(without_credentials(url)),
+            Place::Store => Some(store.name()),
+            _ => None,
+        }
     }
 
     fn is_fixed(&self) -> bool {

@@ -24,6 +24,8 @@ pub(crate) struct Reloader {
     source: Source,
     /// It began before the first rules were read.
     watch: Watch,
+    /// The text of the rules in force.
+    text: String,
     state: Option<StateDir>,
     freshness: Freshness,
 }
@@ -49,7 +51,8 @@ impl Reloader {
         if state.is_none() && source.feed().is_some() {
             tracing::warn!("without --state-dir, a restart needs the rules' source to be up");
         }
-        let mut this = Self { watch: Watch::new(source.snapshot()), source, state, freshness };
+        let (watch, text) = (Watch::new(source.snapshot()), String::new());
+        let mut this = Self { watch, text, source, state, freshness };
         let rules = match this.source.load() {
             Ok(edition) => this.keep(edition),
             Err(error) => this.last_good(error)?,
@@ -82,8 +85,9 @@ impl Reloader {
         Ok((limiter, freshness))
     }
 
-    fn keep(&self, Edition { rules, bundle }: Edition) -> Rules {
+    fn keep(&mut self, Edition { rules, bundle }: Edition) -> Rules {
         self.state.iter().zip(&bundle).for_each(|(state, bundle)| state.save_rules(bundle));
+        self.text = bundle.map(|bundle| bundle.text().to_owned()).unwrap_or_default();
         rules
     }
 
@@ -128,6 +132,10 @@ impl Reloader {
             return None;
         }
         let loaded = self.source.read();
+        let bundle = loaded.as_ref().ok().and_then(|edition| edition.bundle.as_ref());
+        if bundle.is_some_and(|new| is_cut_short(new.text(), &self.text)) && self.watch.doubt() {
+            return None;
+        }
         // A file that changed meanwhile, or that is named for the first time, must settle too.
         self.watch.is_still(&self.source.snapshot()).then_some(loaded)
     }
@@ -148,6 +156,12 @@ impl Reloader {
             }
         }
     }
+}
+
+/// Whether `text` is the start of `whole`, and breaks off within a line.
+fn is_cut_short(text: &str, whole: &str) -> bool {
+    let goes_on = |rest: &str| rest.lines().next().is_some_and(|line| !line.trim().is_empty());
+    !text.ends_with('\n') && whole.strip_prefix(text).is_some_and(goes_on)
 }
 
 /// Logs and saves each switch as it arrives, wherever it was made.

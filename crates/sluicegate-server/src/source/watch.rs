@@ -40,12 +40,19 @@ pub(super) struct Watch {
     changed_at: Option<Instant>,
     writers: Writers,
     held_up: bool,
+    /// What `seen` holds looks unfinished.
+    doubted: bool,
 }
 
 impl Watch {
     pub(super) fn new(loaded: Snapshot) -> Self {
-        let mut watch =
-            Self { seen: loaded, changed_at: None, writers: Writers::new(), held_up: false };
+        let mut watch = Self {
+            seen: loaded,
+            changed_at: None,
+            writers: Writers::new(),
+            held_up: false,
+            doubted: false,
+        };
         watch.is_being_written();
         watch
     }
@@ -53,15 +60,22 @@ impl Watch {
     /// True once for each change, when it has settled.
     pub(super) fn has_settled(&mut self, present: Snapshot, now: Instant) -> bool {
         if present != self.seen {
-            (self.seen, self.changed_at) = (present, Some(now));
+            (self.seen, self.changed_at, self.doubted) = (present, Some(now), false);
         }
-        let being_written = self.is_being_written();
+        let being_written = self.is_being_written() || self.doubted;
         let still_for = self.changed_at.map_or(Duration::ZERO, |changed_at| now - changed_at);
         let held_up = being_written && (STILL_FOR..WRITER_PATIENCE).contains(&still_for);
         if !std::mem::replace(&mut self.held_up, held_up) && held_up {
-            tracing::info!("waiting for the rules' writer to close the file");
+            tracing::info!("waiting for the rules' writer to finish the file");
         }
         self.changed_at.take_if(|_| still_for >= STILL_FOR && !held_up).is_some()
+    }
+
+    /// Takes the files as still being written, unless their writer has had its time already.
+    pub(super) fn doubt(&mut self) -> bool {
+        let is_new = !std::mem::replace(&mut self.doubted, true);
+        self.changed_at = is_new.then(Instant::now);
+        is_new
     }
 
     /// Whether what was read since the last look can be trusted.
@@ -71,5 +85,20 @@ impl Watch {
 
     fn is_being_written(&mut self) -> bool {
         self.writers.any_among(self.seen.0.iter().map(|(file, _)| file.as_path()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_looks_unfinished_is_taken_in_the_end() {
+        let files = || Snapshot::of(Vec::new());
+        let mut watch = Watch::new(files());
+        assert!(watch.doubt());
+        assert!(!watch.has_settled(files(), Instant::now() + 2 * STILL_FOR));
+        assert!(watch.has_settled(files(), Instant::now() + WRITER_PATIENCE));
+        assert!(!watch.doubt());
     }
 }

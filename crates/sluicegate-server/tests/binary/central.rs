@@ -3,7 +3,7 @@
 use std::fs;
 
 use tempfile::TempDir;
-use testkit::{Cluster, Redis, Sluicegate, eventually, get};
+use testkit::{Cluster, Process, Redis, Sluicegate, eventually, free_port, get, request};
 
 use crate::{
     support::{Ran, at_once, run, sluicegate},
@@ -180,4 +180,51 @@ fn saved_rules_stand_in_only_for_their_own_source() {
     }
     let other = ["serve", "--rules", &at("other.yaml"), "--state-dir", &at("state")];
     run(&[], &other).fails_with("another source");
+}
+
+#[test]
+fn no_way_to_push_puts_a_key_of_the_rules_text_in_the_store() {
+    let redis = Redis::start();
+    let text = |limit| {
+        format!(
+            "rules: [{{ name: api, key: user, limit: 3/h, overrides: \
+             [{{ match: {{ header.x-api-key: sk-hush }}, limit: {limit}/h }}] }}]"
+        )
+    };
+    let printed = push(&redis.url(), &text(30), &[]);
+    let service = follower(&redis.url(), &[]);
+    let limit = || service.check(r#"{"user": 1, "header.x-api-key": "sk-hush"}"#).json();
+    assert_eq!(limit()["limit"], 30);
+    let body = serde_json::json!({"text": text(40), "base": 1}).to_string();
+    let kind = [("content-type", "application/json")];
+    assert_eq!(request(service.admin_port(), "POST", "/v1/rules", &kind, &body).status, 200);
+    eventually("the push arrives", || limit()["limit"] == 40);
+
+    let pushes = redis.keys().into_iter().filter(|key| key.contains(":rules:"));
+    let stored: Vec<String> = pushes.map(|key| redis.query(&format!("HGET {key} 0"))).collect();
+    assert_eq!(stored.iter().filter(|json| json.contains("sha256:")).count(), 2);
+    assert!(!format!("{stored:?} {printed:?} {}", service.process().output()).contains("hush"));
+}
+
+#[test]
+fn central_rules_outlast_a_restart_without_being_told_where_to_keep_them() {
+    let (mut redis, home, port) = (Redis::start(), TempDir::new().unwrap(), free_port());
+    let (store, listen) = (redis.url(), format!("--listen=127.0.0.1:{port}"));
+    let serve = |flags: &[&str]| {
+        let usual =
+            ["serve", "--rules=store", "--admin=127.0.0.1:0", "--store-timeout=5s", &listen];
+        let mut command = sluicegate(&usual);
+        command.args(["--store", &store]).args(flags).env("HOME", home.path());
+        command
+    };
+    push(&store, &rules(3), &[]);
+    drop(Process::listening(&mut serve(&[]), port));
+    redis.kill();
+    let restarted = Process::listening(&mut serve(&[]), port);
+    let answer = request(port, "POST", "/v1/check", &[], r#"{"attributes": {"user": 1}}"#);
+    assert_eq!(answer.json()["limit"], 3);
+    drop(restarted);
+    for flag in ["--state-dir=none", "--store-prefix=other"] {
+        Ran::from(serve(&[flag]).output().unwrap()).fails_with("the store is unavailable");
+    }
 }

@@ -1,6 +1,6 @@
 //! Replay reads the same traffic alike, however it was logged.
 
-use std::{fs, io::Write, process::Stdio};
+use std::{fs, io::Write, process::Stdio, sync::LazyLock};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
@@ -21,21 +21,8 @@ rules:
 "#;
 
 /// Each has 192.0.2.7 fail a login at 2027-01-02T12:05:59Z.
-const LINES: &[&str] = &[
-    r#"192.0.2.7 - - [02/Jan/2027:12:05:59 +0000] "POST /login?next=a+b HTTP/1.1" 401 5 "-" "tool \x22x\x22/1""#,
-    r#"192.0.2.7 - al ice [02/Jan/2027:15:35:59 +0330] "POST /login?next=a b HTTP/2.0" 401 - "" "tool \"x\"/1" "-" rt=0.1"#,
-    r#"shop.test:443 192.0.2.7 - - [01/Jan/2027:23:05:59 -1300] "POST /login?next=a+b" 401 5 "-" "tool \"x\"/1""#,
-    r#"10.0.0.1:80 ::ffff:192.0.2.7 - "" [2027-01-02T13:05:59+01:00] "POST http://shop.test/login?next=a+b HTTP/1.1" 401 5 "-" "tool \"x\"/1""#,
-    r#"Jan  2 12:05:59 web nginx[7]: 192.0.2.7 - [x] [02/Jan/2027:12:05:59.000 +0000] "POST /login?next=a+b HTTP/1.1" 401 5 "-" "tool \"x\"/1""#,
-    r#"[2027-01-02T12:05:59.000Z] "POST /login?next=a+b HTTP/1.1" 401 - 0 5 3 2 "198.51.100.1,192.0.2.7" "tool "x"/1" "id" "shop.test" "10.0.0.2:80""#,
-    r#"[2027-01-02T12:05:59.000Z] "POST /login?next=a+b HTTP/2" 401 - via_upstream - "-" 0 5 3 2 "-" "tool "x"/1" "id" "shop.test" "10.0.0.2:80" inbound|80|| 127.0.0.6:4 10.0.0.2:80 192.0.2.7:5000 - default"#,
-    r#"https 2027-01-02T12:05:59.000000Z app/shop/1 192.0.2.7:5000 10.0.0.2:80 0.0 0.1 0.0 401 401 9 5 "POST https://shop.test:443/login?next=a+b HTTP/1.1" "tool \x22x\x22/1" - - arn "Root=1" "-" "-" 0 2027-01-02T12:05:58.900000Z "forward" "-" "-""#,
-    r#"{"time_local":"02/Jan/2027:12:05:59 +0000","remote_addr":"192.0.2.7","request":"POST /login?next=a+b HTTP/1.1","status":"401","http_user_agent":"tool \"x\"/1"}"#,
-    r#"{"msec":"1798891559.000","remote_addr":"192.0.2.7","request_method":"POST","uri":"/login","args":"next=a+b","status":401,"http_user_agent":"tool \"x\"/1"}"#,
-    r#"{"ts":1798891559.0000001,"request":{"remote_ip":"192.0.2.7","client_ip":"10.9.9.9","method":"POST","uri":"/login?next=a+b","headers":{"User-Agent":["tool \"x\"/1"]}},"status":401}"#,
-    r#"{"ClientAddr":"192.0.2.7:5000","ClientHost":"10.9.9.9","DownstreamStatus":401,"RequestMethod":"POST","RequestPath":"/login?next=a+b","StartUTC":"2027-01-02T12:05:59Z","request_User-Agent":"tool \"x\"/1","time":"2027-01-02T12:06:09Z"}"#,
-    r#"{"time":"2027-01-02T12:05:59Z","attributes":{"ip":"192.0.2.7","method":"POST","path":"/login?next=a+b","header.User-Agent":"tool \"x\"/1"},"status":401}"#,
-];
+static LINES: LazyLock<Vec<&str>> =
+    LazyLock::new(|| include_str!("../lines.log").lines().collect());
 
 #[track_caller]
 fn assert_reads(line: &str, flags: &[&str]) {
@@ -111,7 +98,8 @@ fn a_user_agent_cannot_shift_envoys_unescaped_fields() {
 }
 
 #[test]
-fn an_events_status_may_be_text() {
+fn an_events_status_and_cost_may_be_text() {
+    assert_reads(&LINES[12].replace(r#""status""#, r#""cost":"1","status""#), &[]);
     assert_reads(&LINES[12].replace("401", r#""401""#), &[]);
 }
 
@@ -165,4 +153,13 @@ fn gzip_and_standard_input_merge_with_plain_files() {
     replay(&["cut"]).fails_with("cannot read cut");
     replay(&["empty"]).fails_with("no request");
     replay(&["old", "missing"]).fails_with("cannot open missing");
+}
+
+#[test]
+fn a_json_array_is_read_if_it_has_an_object_a_line_and_named_if_not() {
+    assert_reads(&format!("{},", LINES[12]), &[]);
+    for log in [format!("[{}]", LINES[12]), LINES[12].replace('{', "{\n")] {
+        let files = [("r.yaml", RULES), ("log", &log)];
+        run(&files, &["replay", "--rules=r.yaml", "log"]).fails_with("one object a line");
+    }
 }

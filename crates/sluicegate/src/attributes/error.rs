@@ -1,4 +1,7 @@
-use super::{Name, values::MAX_VALUE_BYTES};
+use super::{
+    Name,
+    values::{MAX_VALUE_BYTES, MOST_VALUES},
+};
 
 /// A request that the rules cannot judge. Nothing was charged.
 ///
@@ -29,6 +32,9 @@ pub enum Problem {
     /// A value is longer than 64 KiB.
     #[error("is longer than {MAX_VALUE_BYTES} bytes")]
     TooLong,
+    /// It has more than 1,000 values.
+    #[error("has more than {MOST_VALUES} values")]
+    TooMany,
     /// The body is larger than the rules' `max_body`.
     #[error("cannot be read: the body is too large")]
     BodyTooLarge,

@@ -4,6 +4,8 @@ mod error;
 mod form;
 mod name;
 pub(crate) mod path;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::{

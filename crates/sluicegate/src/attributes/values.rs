@@ -5,6 +5,8 @@ use smallvec::SmallVec;
 use super::{Form, Problem};
 
 pub(crate) const MAX_VALUE_BYTES: usize = 64 * 1024;
+/// Of one attribute. Each is matched against each rule that asks for it.
+pub(crate) const MOST_VALUES: usize = 1_000;
 
 /// Room on the stack for the attributes of nearly every request.
 pub(crate) type Bytes = SmallVec<[u8; 2048]>;
@@ -72,13 +74,15 @@ impl Buffer {
 pub struct Values<'a> {
     form: &'a Form,
     buffer: &'a mut Buffer,
+    /// How many values the buffer held before.
+    earlier: usize,
     problem: Option<Problem>,
 }
 
 impl<'a> Values<'a> {
     #[inline]
     pub(crate) fn new(form: &'a Form, buffer: &'a mut Buffer) -> Self {
-        Self { form, buffer, problem: None }
+        Self { form, earlier: buffer.spans.len(), buffer, problem: None }
     }
 
     /// Adds a value.
@@ -100,8 +104,11 @@ impl<'a> Values<'a> {
     fn push_bytes(&mut self, received: &[u8]) {
         if received.len() > MAX_VALUE_BYTES {
             self.fail(Problem::TooLong);
-        } else if let Err(problem) = self.form.write(received, self.buffer) {
-            self.fail(problem);
+        } else if self.problem.is_none() {
+            self.problem = self.form.write(received, self.buffer).err();
+            if self.buffer.spans.len() > self.earlier + MOST_VALUES {
+                self.fail(Problem::TooMany);
+            }
         }
     }
 }

@@ -15,6 +15,7 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 
 use crate::{Problem, Values, attributes::fold_case};
 
+const MOST_TYPES: usize = 4;
 const ASCII_BASED: [&str; 6] =
     ["utf-8", "utf8", "us-ascii", "iso-8859-1", "latin1", "windows-1252"];
 
@@ -36,6 +37,11 @@ pub(super) fn read(
         || is_wide_json(body)
     {
         return Err(Problem::BodyEncoded);
+    }
+
+    // Each type that is declared costs a reading of the whole body.
+    if types().count() > MOST_TYPES {
+        return Err(Problem::BodyMalformed);
     }
 
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();

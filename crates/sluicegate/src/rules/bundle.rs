@@ -50,10 +50,10 @@ impl Bundle {
         Ok((Self { name: name.to_owned(), text, files }, rules))
     }
 
-    /// The same rules, fit to be kept in a shared store: a table that is looked up by what may be a
-    /// credential holds only digests. Rules with a token secret in them are an error.
+    /// The same rules, fit to be kept in a shared store: what may be a credential, in a condition
+    /// or in a table, becomes its digest. Rules with a token secret in them are an error.
     pub fn without_credentials(mut self) -> Result<Self, RulesError> {
-        let removed = self.compile()?.credentials.remove_from(&mut self.files);
+        let removed = self.compile()?.credentials.remove_from(&mut self.text, &mut self.files);
         removed.map_err(|remark| remark.into_error(Some(Path::new(&self.name)), ""))?;
         Ok(self)
     }

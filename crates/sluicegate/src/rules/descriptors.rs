@@ -4,6 +4,7 @@
 //! keyed by the attribute `descriptor`. The tree here derives those two from a descriptor.
 
 use ahash::HashMap;
+use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::matching::Glob;
@@ -33,7 +34,7 @@ pub(super) type Level = HashMap<Text, Siblings>;
 pub(super) struct Siblings {
     pub(super) exact: HashMap<Text, Branch>,
     /// In the order of the file.
-    pub(super) wildcards: Vec<(Glob, Branch)>,
+    pub(super) wildcards: IndexMap<Glob, Branch, ahash::RandomState>,
     pub(super) any: Option<Branch>,
 }
 

@@ -3,6 +3,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::secrets;
+
+const LONGEST_MESSAGE: usize = 500;
 /// The most characters of a source line to show on either side of the mistake.
 const CONTEXT: usize = 70;
 
@@ -60,24 +63,39 @@ impl Remark {
         }
     }
 
-    pub(crate) fn into_error(self, file: Option<&Path>, text: &str) -> RulesError {
-        let line = self.at.line.checked_sub(1).and_then(|line| text.lines().nth(line));
-        RulesError { report: Box::new(self.report(file, line)), files: Vec::new() }
+    pub(crate) fn into_error(mut self, file: Option<&Path>, text: &str) -> RulesError {
+        let lines: Vec<_> = text.lines().take(self.at.line).collect();
+        // The parser may notice only on the next line.
+        if lines.iter().rev().take(2).any(|line| line.contains(is_invisible)) {
+            let help =
+                "a no-break or zero-width space is on this line or the one before: retype it";
+            self.help = Some(help.into());
+        }
+        RulesError { report: Box::new(self.report(file, &lines)), files: Vec::new() }
     }
 
     pub(crate) fn into_warning(self, file: Option<&Path>, lines: &[&str]) -> Warning {
-        let line = self.at.line.checked_sub(1).and_then(|line| lines.get(line));
-        Warning(self.report(file, line.copied()))
+        Warning(self.report(file, lines))
     }
 
-    fn report(self, file: Option<&Path>, line: Option<&str>) -> Report {
+    /// Reports are logged, so whatever may be secret is masked.
+    fn report(mut self, file: Option<&Path>, lines: &[&str]) -> Report {
         let before = self.at.column.saturating_sub(1);
         let skipped = before.saturating_sub(CONTEXT);
-        let excerpt = line.map(|line| {
-            (without_credentials(line).skip(skipped).take(2 * CONTEXT).collect(), before - skipped)
+        let excerpt = lines.get(..self.at.line).and_then(<[_]>::split_last).map(|(line, above)| {
+            let start: String = printable(line).take(skipped + 3 * CONTEXT).collect();
+            let masked = secrets::mask_line(&start, above);
+            (masked.chars().skip(skipped).take(2 * CONTEXT).collect(), before - skipped)
         });
+        let message: String = printable(&self.message).take(LONGEST_MESSAGE).collect();
+        self.message = secrets::mask_random_words(&message);
         Report { remark: self, file: file.map(|file| file.display().to_string()), excerpt }
     }
+}
+
+/// What comes along when text is copied from a web page or a word processor.
+pub(crate) fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{a0}' | '\u{200b}' | '\u{202f}' | '\u{feff}')
 }
 
 /// The choice that `given` is most likely a misspelling of.
@@ -85,30 +103,6 @@ pub(crate) fn nearest<'a>(given: &str, choices: &[&'a str]) -> Option<&'a str> {
     let given: String = given.chars().take(64).flat_map(char::to_lowercase).collect();
     let distances = choices.iter().map(|&choice| (strsim::osa_distance(&given, choice), choice));
     distances.filter(|(distance, choice)| *distance <= choice.len() / 3).min().map(|(_, c)| c)
-}
-
-/// Errors are logged, so this hides the values on a line that may be secret, keeping its columns.
-fn without_credentials(line: &str) -> impl Iterator<Item = char> {
-    let (mut word, mut hiding, mut until) = (String::new(), false, None);
-    printable(line).map(move |c| {
-        match (hiding, until, c) {
-            (true, Some(closing), _) => until = until.filter(|_| c != closing),
-            (true, None, '[') => until = Some(']'),
-            (true, None, '"' | '\'') => until = Some(c),
-            (true, None, ',' | '}') => hiding = false,
-            (true, ..) | (false, _, ' ' | '"' | '\'') => {}
-            (false, _, ':') => {
-                let name = std::mem::take(&mut word).to_ascii_lowercase();
-                let name = name.trim_start_matches('-');
-                hiding = name == "secret"
-                    || ["header.", "cookie.", "query."].iter().any(|kind| name.starts_with(kind));
-                return c;
-            }
-            (false, _, ',' | '{' | '[') => word.clear(),
-            (false, ..) => word.push(c),
-        }
-        if hiding && c != ' ' { '•' } else { c }
-    })
 }
 
 fn printable(text: &str) -> impl Iterator<Item = char> {
@@ -137,7 +131,7 @@ impl fmt::Display for Report {
             (None, 0) => {}
             (None, _) => write!(f, "line {line}, column {column}: ")?,
         }
-        f.write_str(&printable(message).take(500).collect::<String>())?;
+        f.write_str(message)?;
         if let Some((source, before)) = &self.excerpt {
             write!(f, "\n{line:>5} | {source}\n      | {:before$}^", "")?;
         }

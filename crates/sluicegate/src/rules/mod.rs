@@ -19,6 +19,7 @@ mod plan;
 mod read;
 mod rule;
 mod scope;
+mod secrets;
 mod switch;
 mod table;
 mod usage;

@@ -83,6 +83,10 @@ fn each_mistake_in_a_file_is_named() {
         ("rules:\n\t- name: a", "indent with spaces"),
         ("rules:\n- match: { user: * }", "in quotes"),
         ("rules:\n- match: { path: /a/{id} }", "in quotes"),
+        ("ipv6_prefix:\u{a0}56\nrules: []", "no-break"),
+        ("rules:\n- name: a\n\u{a0} limit: 1/s", "no-break"),
+        ("unless: { user: “root” }\nrules: []", "curly"),
+        ("```yaml\nrules: []\n```", "Markdown"),
         ("rules: []\n---\nrules: []", "document"),
         ("attributes: { ip: { from: a } }\nrules: []", "built in"),
         ("attributes: { a: { from: b }, b: { from: a } }\nrules: []", "before it is defined"),
@@ -165,4 +169,15 @@ fn a_per_ip_rule_guards_only_the_paths_that_it_covers() {
     };
     let guards = ["key: ip", "match: { path: /api/** }", "match: { path: /login }", "mode: shadow"];
     assert_eq!(guards.map(warnings), [0, 0, 1, 1]);
+}
+
+#[test]
+fn a_file_reads_the_same_in_utf_16_and_with_invisible_spaces_around_a_value() {
+    let text = "\u{feff}unless: { city: Zürich\u{a0}, user: \u{200b}a }\nrules: [{ name: r, key: [], limit: 0/s }]";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {
+        fs::write(&file, bytes).unwrap();
+        let limiter = Limiter::new(Rules::load(&file).unwrap());
+        assert!(limiter.check([("city", "Zürich"), ("user", "a")]).unwrap().allowed());
+    }
 }

@@ -21,10 +21,13 @@ macro_rules! on_each_store {
 mod answers;
 mod bans;
 mod bodies;
+mod bounds;
 mod control;
 mod counting;
+mod credentials;
 mod examples;
 mod file;
+mod fuzz;
 mod identity;
 mod library;
 mod manual;

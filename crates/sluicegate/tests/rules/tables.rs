@@ -30,7 +30,7 @@ fn limits<const N: usize>(rules: Rules, name: &str, values: [&str; N]) -> [Optio
 
 #[test]
 fn a_table_reads_the_same_however_it_was_saved() {
-    let saved: [&[u8]; 9] = [
+    let saved: [&[u8]; 11] = [
         b"key,tier\n007,pro\nb,free\n",
         b"\xef\xbb\xbf\"Key\",\" Tier \"\r\n\"007\",\"pro\"\r\n\r\n,\r\n",
         b"sep=;\nkey;note;tier\n007;\"a;\nb, c\";pro\n",
@@ -40,6 +40,11 @@ fn a_table_reads_the_same_however_it_was_saved() {
         b"key,tier\n=\"007\",pro\n007,pro\n",
         b"# tier, by key\nkey,tier\n#old\n007, \"pro\"\n",
         b"key,tier\nb,free\nkey,tier\n007,pro\n",
+        b"key,tier\n007\0\0,pro\0\n",
+        &"\u{feff}key\ttier\r\n007\tpro"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
     ];
     for csv in saved {
         let found = limits(plans("user", csv).unwrap(), "user", ["007", "7", "b"]);
@@ -49,7 +54,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_doubtful_table_is_an_error_that_names_the_line_and_no_key() {
-    let broken: [(&[u8], &str); 11] = [
+    let broken: [(&[u8], &str); 12] = [
         (b"", "header row"),
         (b"hunter2,pro\n", "header row"),
         (b"key,tier,Tier\n", "two columns"),
@@ -60,7 +65,8 @@ fn a_doubtful_table_is_an_error_that_names_the_line_and_no_key() {
         (b"key,tier\n1.23457E+15,pro\n", "rounded"),
         (b"key,tier\nsha256:hunter2,pro\n", "64 hexadecimal"),
         (b"key,tier\nhunter2\xe9,pro\n", "UTF-8"),
-        (b"\xff\xfek\0,\0", "UTF-8"),
+        (b"PK\x03\x04\x14\0", "UTF-8"),
+        (b"name,User,tier\nAcme,hunter2,pro\n", "move it to the front"),
     ];
     for (csv, message) in broken {
         let error = plans("user", csv).unwrap_err();

@@ -15,8 +15,8 @@ struct Event<'a> {
     time: &'a str,
     #[serde(borrow)]
     attributes: Attributes<'a>,
-    #[serde(default)]
-    cost: Cost,
+    #[serde(borrow)]
+    cost: Option<&'a RawValue>,
     #[serde(borrow)]
     status: Option<&'a RawValue>,
 }
@@ -25,7 +25,10 @@ impl Parser<'_> {
     pub(super) fn event(&mut self, line: &[u8]) -> Result<(), Unreadable> {
         let json::Object(Event { time, attributes, cost, status }) = json::parse(line)?;
         self.draft.head.time = self.times.rfc_3339(time.as_bytes())?;
-        self.draft.head.cost = cost.0;
+        if let Some(cost) = cost {
+            let cost = json::parse::<Cost>(cost.get().trim_matches('"').as_bytes());
+            self.draft.head.cost = cost.map_err(|_| "`cost` must be a whole number")?.0;
+        }
         if let Some(status) = status {
             let status = json::text_of(status.get()).unwrap_or_default();
             self.draft

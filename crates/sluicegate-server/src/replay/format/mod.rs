@@ -6,6 +6,8 @@ mod event;
 mod json;
 mod names;
 mod proxies;
+#[cfg(test)]
+mod tests;
 mod time;
 mod words;
 
@@ -23,6 +25,9 @@ use super::{
     batch::Fields,
     wanted::{Slot, Wanted},
 };
+
+const NOT_LINES: &str =
+    "JSON needs one object a line: `jq -c .` unfolds objects, and `jq -c '.[]'` an array";
 
 /// Why a line cannot be read.
 pub(super) type Unreadable = Cow<'static, str>;
@@ -74,6 +79,10 @@ impl Parser<'_> {
     pub(super) fn parse(&mut self, line: &[u8]) -> Result<(), Unreadable> {
         self.draft.clear();
         match line {
+            [b'[' | b'{'] | [b'[', b'{', ..] => return Err(NOT_LINES.into()),
+            [object @ .., b'}', b','] if object.starts_with(b"{") => {
+                self.event_or_json(&line[..line.len() - 1])?;
+            }
             [b'{', ..] => self.event_or_json(line)?,
             [b'[', _, _, _, _, b'-', ..] => self.envoy(line)?,
             _ if proxies::is_alb(line) => self.alb(line)?,

@@ -84,8 +84,12 @@ impl KeySet {
         struct Document {
             keys: Vec<Value>,
         }
-        let not_jwks = JwksError("it is not a JWKS document, with a list of `keys`");
-        let published = serde_json::from_slice::<Document>(json).map_err(|_| not_jwks)?.keys;
+        let not_jwks = |error: serde_json::Error| match error.is_data() {
+            true => JwksError("it is not a JWKS document, with a list of `keys`"),
+            false => JwksError("it is not valid JSON, which has no comments or trailing commas"),
+        };
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let published = serde_json::from_slice::<Document>(json).map_err(not_jwks)?.keys;
         let usable = |published| {
             let jwk = Jwk::deserialize(published).ok()?;
             let signs = jwk.common.public_key_use != Some(PublicKeyUse::Encryption);

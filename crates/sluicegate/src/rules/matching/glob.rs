@@ -1,5 +1,5 @@
 /// Text in which each `*` stands for anything, or nothing.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Glob {
     Literal(Box<[u8]>),
     Wild { prefix: Box<[u8]>, middle: Box<[Box<[u8]>]>, suffix: Box<[u8]> },

@@ -10,6 +10,7 @@ use std::{
 };
 
 use ahash::AHashMap;
+use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use super::{Condition, Test, Text, address_in, network_of};
@@ -21,6 +22,8 @@ use crate::rules::{
 /// Lists in one condition multiply. Past this many combinations, further lists are not indexed.
 const MOST_COMBINATIONS: usize = 64;
 const MOST_LEVELS: usize = 8;
+/// Each value of a list gets a copy of the other tests' parts, so longer ones are not indexed.
+const LONGEST_PART: usize = 512;
 
 /// Positions in the list of conditions that an index was built from.
 pub(crate) type Candidates = SmallVec<[u32; 16]>;
@@ -41,6 +44,7 @@ struct Probe {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Part {
     Whole,
+    Sha256,
     Prefix(usize),
     Suffix(usize),
     Network(u8),
@@ -143,6 +147,7 @@ fn entries(tests: &[Test], condition: u32, catalog: &Catalog) -> Vec<Entry> {
     tests.sort_by_key(|test| {
         (catalog[test.attribute].expense, test.attribute == AttributeId::METHOD)
     });
+    tests.truncate(MOST_LEVELS);
 
     let mut entries = vec![Entry { condition, needs: BTreeMap::new() }];
     for &Test { attribute, ref patterns, .. } in tests {
@@ -155,7 +160,8 @@ fn entries(tests: &[Test], condition: u32, catalog: &Catalog) -> Vec<Entry> {
         let combine = |entry: &Entry, parts: Vec<(Part, Vec<u8>)>| {
             let mut entry = entry.clone();
             let probe = |(part, bytes)| (Probe { expense, attribute, part }, bytes);
-            entry.needs.extend(parts.into_iter().take(MOST_LEVELS).map(probe));
+            let parts = parts.into_iter().filter(|(_, bytes)| bytes.len() <= LONGEST_PART);
+            entry.needs.extend(parts.take(MOST_LEVELS).map(probe));
             entry
         };
         let each = |entry| patterns.iter().map(move |pattern| combine(entry, pattern.parts()));
@@ -170,6 +176,7 @@ impl Part {
         let slash = |byte: &u8| *byte == b'/';
         match self {
             Self::Whole => take(value),
+            Self::Sha256 => take(&Sha256::digest(value)),
             Self::Prefix(length) => take(value.get(..length)?),
             Self::Suffix(length) => take(&value[value.len().checked_sub(length)?..]),
             Self::Network(bits) => take(&network_of(address_in(value), bits).start().to_be_bytes()),

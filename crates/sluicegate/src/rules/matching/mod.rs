@@ -4,12 +4,14 @@ mod glob;
 mod index;
 mod path;
 mod pattern;
+#[cfg(test)]
+mod tests;
 
 #[cfg(feature = "server")]
 pub(crate) use glob::Glob;
 pub(crate) use index::{Candidates, Index};
 pub(crate) use path::PathPattern;
-pub(crate) use pattern::{Pattern, PatternSet, address_in, network_of};
+pub(crate) use pattern::{Pattern, PatternSet, address_in, digest_in, digest_of, network_of};
 
 use super::{catalog::AttributeId, facts::Facts};
 use crate::attributes::AttributeError;

@@ -1,6 +1,7 @@
 use std::{net::IpAddr, ops::RangeInclusive};
 
 use ipnet::IpNet;
+use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use super::{PathPattern, Text, glob::Glob, index::Part};
@@ -10,6 +11,8 @@ use crate::attributes::{Form, SpanKind};
 #[derive(Clone, Debug)]
 pub(crate) enum Pattern {
     Text(Glob),
+    /// The one value that has this digest.
+    Sha256([u8; 32]),
     /// The first address and the prefix length, with IPv4 mapped into IPv6.
     Network(u128, u8),
     Path(PathPattern),
@@ -22,6 +25,8 @@ pub(crate) struct PatternSet {
     literals: SmallVec<[Text; 2]>,
     /// Sorted, and none inside another.
     networks: Vec<(u128, u8)>,
+    /// Sorted.
+    digests: Vec<[u8; 32]>,
     globs: Vec<Glob>,
     paths: Vec<PathPattern>,
 }
@@ -35,6 +40,9 @@ impl Pattern {
             _ if text == "*" => vec![glob(b"*")],
             Form::Address => vec![network(text.trim())?],
             Form::ResolvedPath => vec![Self::Path(PathPattern::new(text.trim())?)],
+            _ if let Some(digest) = digest_in(text).filter(|_| !text.contains('*')) => {
+                vec![Self::Sha256(digest?)]
+            }
             Form::Method if text.trim().contains([' ', ',', '|']) => {
                 return Err("write several methods as a list: [GET, POST]");
             }
@@ -44,6 +52,11 @@ impl Pattern {
             }
             _ => vec![glob(&spelt())],
         })
+    }
+
+    /// The one value that this matches, if it is written out.
+    pub(crate) fn literal(&self) -> Option<&[u8]> {
+        if let Self::Text(Glob::Literal(text)) = self { Some(text) } else { None }
     }
 
     /// Parts that every matching value has, with their bytes.
@@ -57,10 +70,24 @@ impl Pattern {
                 let known = ends.into_iter().filter(|(_, end)| !end.is_empty());
                 known.map(|(part, end)| (part, end.to_vec())).collect()
             }
+            Self::Sha256(digest) => vec![(Part::Sha256, digest.into())],
             &Self::Network(first, bits) => vec![(Part::Network(bits), first.to_be_bytes().into())],
             Self::Path(path) => path.parts(),
         }
     }
+}
+
+/// Reads `sha256:` and a digest. `None` if the text is something else.
+pub(crate) fn digest_in(text: &str) -> Option<Result<[u8; 32], &'static str>> {
+    let (tag, hex) = text.split_at_checked(7)?;
+    let read = || hex::FromHex::from_hex(hex.trim());
+    tag.eq_ignore_ascii_case("sha256:")
+        .then(|| read().map_err(|_| "`sha256:` needs 64 hexadecimal digits"))
+}
+
+/// What [`digest_in`] reads.
+pub(crate) fn digest_of(value: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(value)))
 }
 
 fn network(text: &str) -> Result<Pattern, &'static str> {
@@ -92,12 +119,14 @@ impl PatternSet {
             match pattern {
                 Pattern::Text(Glob::Literal(text)) => set.literals.push(Text::from_slice(&text)),
                 Pattern::Text(glob) => set.globs.push(glob),
+                Pattern::Sha256(digest) => set.digests.push(digest),
                 Pattern::Network(first, bits) => set.networks.push((first, bits)),
                 Pattern::Path(path) => set.paths.push(path),
             }
         }
         set.literals.sort_unstable();
         set.literals.dedup();
+        set.digests.sort_unstable();
         set.networks.sort_unstable();
         set.networks
             .dedup_by(|later, &mut (first, bits)| network_of(first, bits).contains(&later.0));
@@ -114,6 +143,7 @@ impl PatternSet {
         listed
             || self.paths.iter().any(|path| path.matches(value))
             || self.globs.iter().any(|glob| glob.matches(value))
+            || (!self.digests.is_empty() && self.has_digest_of(value))
     }
 
     pub(crate) fn matches_as_sent(&self, path: &[u8]) -> bool {
@@ -128,7 +158,13 @@ impl PatternSet {
         let literals = self.literals.iter().map(|text| Glob::Literal(text[..].into()));
         let texts = literals.chain(self.globs.iter().cloned()).map(Pattern::Text);
         let networks = self.networks.iter().map(|&(first, bits)| Pattern::Network(first, bits));
+        let texts = texts.chain(self.digests.iter().copied().map(Pattern::Sha256));
         texts.chain(networks).chain(self.paths.iter().cloned().map(Pattern::Path)).collect()
+    }
+
+    #[inline(never)]
+    fn has_digest_of(&self, value: &[u8]) -> bool {
+        self.digests.binary_search(&Sha256::digest(value).into()).is_ok()
     }
 
     fn has_address(&self, address: u128) -> bool {

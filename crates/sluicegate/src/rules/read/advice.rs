@@ -1,9 +1,11 @@
 //! Likely mistakes in rules that are valid.
 
+use std::collections::HashSet;
+
 use sluicegate_core::{Algorithm, Period};
 
 use super::{
-    Reader,
+    MOST_WARNINGS, Reader,
     yaml::{Fields, Node},
 };
 use crate::{
@@ -86,15 +88,15 @@ impl Reader<'_> {
 
     /// `nodes` are the rules' own.
     pub(super) fn advise_on_keys(&mut self, rules: &[Rule], nodes: &[Node]) {
-        let guards: Vec<&Rule> =
-            rules.iter().filter(|rule| self.limits_each_address(rule)).collect();
+        let guards = Guards::among(rules.iter().filter(|rule| self.limits_each_address(rule)));
         for (rule, node) in
             rules.iter().zip(nodes).filter(|(rule, _)| rule.mode.written != Mode::Off)
         {
             let invented =
                 rule.key.iter().map(|&part| &self.catalog[part]).find(|part| part.invented);
             if let Some(part) = invented
-                && !guards.iter().any(|guard| seems_to_cover(guard, rule))
+                && self.warnings.len() <= MOST_WARNINGS
+                && !guards.seem_to_cover(rule)
             {
                 let remark = node.at.remark(format_args!(
                     "a client can send a new `{}` with every request, and so never reach the limit of `{}`",
@@ -114,21 +116,38 @@ impl Reader<'_> {
     }
 }
 
-/// Judges by paths alone, taking each of the rule's patterns for a path.
-fn seems_to_cover(guard: &Rule, rule: &Rule) -> bool {
-    let has_no_path = |tests: &Vec<Test>| tests.iter().all(|test| test.patterns.paths().is_empty());
-    let (guarded, routes) = (guard.patterns_for(None), rule.patterns_for(None));
-    let is_guarded = |path: &str| {
-        guarded.iter().any(|pattern| {
-            pattern.as_str() == path || pattern.matches(path.to_lowercase().as_bytes())
-        })
-    };
-    guard.matches.alternatives.iter().any(has_no_path)
-        || if routes.is_empty() {
-            is_guarded("/**")
-        } else {
-            routes.iter().all(|route| is_guarded(route.as_str()))
+/// The paths of the rules that limit each address.
+#[derive(Default)]
+struct Guards<'a> {
+    everywhere: bool,
+    written: HashSet<&'a str>,
+    patterns: Vec<&'a PathPattern>,
+}
+
+impl<'a> Guards<'a> {
+    fn among(rules: impl Iterator<Item = &'a Rule>) -> Self {
+        let has_no_path = |all: &Vec<Test>| all.iter().all(|test| test.patterns.paths().is_empty());
+        let mut guards = Self::default();
+        for rule in rules {
+            guards.everywhere |= rule.matches.alternatives.iter().any(has_no_path);
+            let routes = rule.patterns_for(None).iter();
+            guards.patterns.extend(routes.filter(|route| guards.written.insert(route.as_str())));
         }
+        guards
+    }
+
+    /// Judges by paths alone, taking each of the rule's patterns for a path.
+    fn seem_to_cover(&self, rule: &Rule) -> bool {
+        let is_guarded = |route: &str| {
+            let path = route.to_lowercase();
+            self.written.contains(route) || self.patterns.iter().any(|p| p.matches(path.as_bytes()))
+        };
+        match rule.patterns_for(None) {
+            _ if self.everywhere => true,
+            [] => is_guarded("/**"),
+            routes => routes.iter().all(|route| is_guarded(route.as_str())),
+        }
+    }
 }
 
 fn units(terms: &Terms) -> Option<u64> {

@@ -63,6 +63,6 @@ impl Reader<'_> {
     pub(super) fn cost_from(&mut self, node: &Node) -> Result<AttributeId, Remark> {
         let text = node.text()?;
         let name = format!("header.{}", text.strip_prefix("header.").unwrap_or(text));
-        self.attribute(&Node { at: node.at, content: Content::Text(name) })
+        self.attribute(&Node { content: Content::Text(name), ..node.clone() })
     }
 }

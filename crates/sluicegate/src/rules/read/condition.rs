@@ -7,8 +7,14 @@ use crate::{
         catalog::{AttributeId, Derivation},
         error::{Remark, nearest},
         matching::{Condition, Pattern, PatternSet, Test},
+        secrets::is_credential,
     },
 };
+
+/// In one map of a condition, or in a key.
+pub(super) const MOST_ATTRIBUTES: usize = 100;
+const LONGEST_NAME: usize = 256;
+const LONGEST_PATTERN: usize = 16 * 1024;
 
 impl Reader<'_> {
     pub(super) fn attribute(&mut self, node: &Node) -> Result<AttributeId, Remark> {
@@ -43,6 +49,10 @@ impl Reader<'_> {
     fn tests(&mut self, node: &Node) -> Result<Vec<Test>, Remark> {
         let mut tests = Vec::<Test>::new();
         for (name, values) in node.entries("attributes with values, such as `{ path: /api/** }`")? {
+            if tests.len() == MOST_ATTRIBUTES {
+                let many = format_args!("a condition tests at most {MOST_ATTRIBUTES} attributes");
+                return Err(name.at.remark(many));
+            }
             let attribute = self.attribute(name)?;
             if tests.iter().any(|test| test.attribute == attribute) {
                 let twice = format_args!("`{}` is given twice", self.catalog[attribute].name);
@@ -64,6 +74,9 @@ impl Reader<'_> {
 
     fn patterns(&mut self, attribute: AttributeId, node: &Node) -> Result<Vec<Pattern>, Remark> {
         let text = node.text().map_err(|remark| remark.help("\"*\" matches any value"))?;
+        if text.len() > LONGEST_PATTERN {
+            return Err(node.at.remark("a value in a condition has at most 16 KiB"));
+        }
         if attribute == AttributeId::PATH && text.contains("/:") {
             let literal = node.at.remark("a segment that starts with `:` matches only itself");
             self.warnings.push(literal.help("write a parameter in braces: \"/items/{id}\""));
@@ -92,12 +105,13 @@ impl Reader<'_> {
                 Err(why) => reason = why,
             }
         }
+        let name = &attribute.name;
         if patterns.is_empty() {
-            let name = &attribute.name;
-            return Err(node
-                .at
-                .remark(format_args!("`{text}` cannot match `{name}`"))
-                .help(reason));
+            let useless = format_args!("`{text}` cannot match `{name}`");
+            return Err(node.at.remark(useless).help(reason));
+        }
+        if !attribute.public && is_credential(name.as_str(), text) {
+            self.credentials.note_value(node, &patterns);
         }
         Ok(patterns)
     }
@@ -109,6 +123,11 @@ pub(super) fn name(node: &Node) -> Result<Name, Remark> {
     let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'+-.^_`|~".contains(&byte);
     let help = if text.is_empty() || text.ends_with('.') {
         "write a name such as `ip`, `header.x-api-key` or `user`"
+    } else if text.len() > LONGEST_NAME {
+        "a name has at most 256 bytes"
+    } else if name.kind() == Kind::Header && text.contains(':') {
+        // What follows is the header's value, which must not be repeated.
+        return Err(node.at.remark("a header's name has no colon").help("put a space after it"));
     } else if text.contains(',') || text.contains(|c: char| c.is_whitespace() || c.is_control()) {
         "a name has no spaces or commas: write several as a list, as in [ip, user]"
     } else if name.kind() == Kind::Header && !name.field().bytes().all(is_token) {

@@ -18,6 +18,8 @@ use crate::{
 
 pub(super) const FIELDS: &[&str] = &["from", "table", "default"];
 const MOST_ATTRIBUTES: usize = 100;
+/// The attributes that one comes from, counting each again for every way that leads to it.
+const MOST_SOURCES: usize = 1_000;
 const MAX_TABLE_BYTES: u64 = 512 << 20;
 
 impl Reader<'_> {
@@ -55,6 +57,10 @@ impl Reader<'_> {
             |node: &Node| node.text() == Ok(name.as_str()) && fields.get("table").is_none();
         let from = sources.items().iter().filter(|node| !is_itself(node));
         let from = from.map(|node| self.attribute(node)).collect::<Result<Vec<_>, _>>()?;
+        if self.ancestry(&from) > MOST_SOURCES {
+            let wide = format_args!("`{name}` has more than {MOST_SOURCES} sources, near and far");
+            return Err(sources.at.remark(wide));
+        }
         let mut forms = Vec::new();
         for form in from.iter().flat_map(|&source| &self.catalog[source].forms) {
             if !forms.contains(form) {
@@ -64,7 +70,7 @@ impl Reader<'_> {
         let secret = from.iter().any(|&source| !self.catalog[source].public);
         let table = fields.read("table", |node| {
             self.credentials.note_table(node, &name, &forms, secret)?;
-            self.table(node, &name, &forms)
+            self.table(node, &name, &from, &forms)
         })?;
         if table.is_some() {
             // People type `Pro` in one row and `pro` in the next.
@@ -95,10 +101,23 @@ impl Reader<'_> {
         })
     }
 
-    fn table(&mut self, node: &Node, name: &Name, forms: &[Form]) -> Result<Table, Remark> {
+    fn ancestry(&self, from: &[AttributeId]) -> usize {
+        let derived =
+            from.iter().take(MOST_SOURCES).filter_map(|&id| self.catalog[id].derivation());
+        from.len() + derived.map(|source| self.ancestry(&source.from)).sum::<usize>()
+    }
+
+    fn table(
+        &mut self,
+        node: &Node,
+        name: &Name,
+        from: &[AttributeId],
+        forms: &[Form],
+    ) -> Result<Table, Remark> {
         let (path, csv) = self.companion(node, MAX_TABLE_BYTES)?;
         let located = |why| node.at.remark(format_args!("in {}, {why}", path.display()));
-        table::parse(&csv, name.as_str(), forms).map_err(located)
+        let sources: Vec<_> = from.iter().map(|&id| self.catalog[id].name.as_str()).collect();
+        table::parse(&csv, name.as_str(), &sources, forms).map_err(located)
     }
 
     pub(super) fn limit_table(

@@ -23,6 +23,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use siphasher::sip::SipHasher24;
 
 pub(super) use self::credentials::Credentials;
@@ -36,6 +37,7 @@ use super::{
 };
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+const MOST_WARNINGS: usize = 100;
 const FIELDS: &[&str] = &["rules", "unless", "attributes", "jwt", "ipv6_prefix", "max_body"];
 
 /// Gives a file by its name in the rules, with the most bytes that it may have.
@@ -121,6 +123,10 @@ fn compile<'a>(
     let lines: Vec<&str> = text.lines().collect();
     warnings.sort_by_key(|warning| warning.at);
     warnings.dedup();
+    if warnings.len() > MOST_WARNINGS {
+        warnings.truncate(MOST_WARNINGS);
+        warnings.push(Place::default().remark("there are more warnings than these"));
+    }
     rules.warnings = warnings.into_iter().map(|remark| remark.into_warning(file, &lines)).collect();
     Ok(rules)
 }
@@ -227,10 +233,12 @@ fn size(node: &Node) -> Result<usize, Remark> {
     })
 }
 
+/// A byte-order mark is dropped, and UTF-16 that has one becomes UTF-8.
 pub(super) fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let file = File::open(path)?;
-    if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&file);
+    if file.metadata()?.len() > most || text.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
         return Err(io::Error::other(too_large(most)));
     }
     Ok(bytes)

@@ -1,11 +1,11 @@
 //! One rule and its overrides.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use parking_lot::Mutex;
 use sluicegate_core::Algorithm;
 
-use super::{Reader, aftermath, fleet, terms, yaml::Node};
+use super::{Reader, aftermath, condition::MOST_ATTRIBUTES, fleet, terms, yaml::Node};
 use crate::{
     OnFailure,
     attributes::Kind,
@@ -46,6 +46,9 @@ const MODES: &[(&str, Mode)] =
     &[("enforce", Mode::Enforce), ("shadow", Mode::Shadow), ("off", Mode::Off)];
 const POLICIES: &[(&str, OnFailure)] =
     &[("local", OnFailure::Local), ("allow", OnFailure::Allow), ("deny", OnFailure::Deny)];
+
+/// The path patterns of a rule's `match`, as written.
+type Routes = HashSet<Box<str>>;
 
 impl Reader<'_> {
     pub(super) fn rule(&mut self, node: &Node) -> Result<Rule, Remark> {
@@ -92,8 +95,9 @@ impl Reader<'_> {
         };
         let overrides =
             fields.get("overrides").filter(|node| !node.is_nothing()).map_or(&[][..], Node::items);
+        let routes = rule.patterns.iter().map(|route| route.as_str().into()).collect();
         for node in overrides {
-            let exception = self.exception(node, &rule, algorithm)?;
+            let exception = self.exception(node, &rule, &routes, algorithm)?;
             rule.patterns.extend(paths(&exception.matches));
             rule.overrides.push(exception);
         }
@@ -108,6 +112,9 @@ impl Reader<'_> {
             node.items().iter().map(|name| self.attribute(name)).collect::<Result<Vec<_>, _>>()?;
         key.sort_by_key(|&attribute| self.catalog[attribute].name.as_str());
         key.dedup();
+        if key.len() > MOST_ATTRIBUTES {
+            return Err(node.at.remark(format_args!("a key has at most {MOST_ATTRIBUTES} parts")));
+        }
         Ok(key)
     }
 
@@ -115,6 +122,7 @@ impl Reader<'_> {
         &mut self,
         node: &Node,
         rule: &Rule,
+        routes: &Routes,
         algorithm: Algorithm,
     ) -> Result<Override, Remark> {
         let fields = node.fields("an override", OVERRIDE_FIELDS)?;
@@ -126,7 +134,8 @@ impl Reader<'_> {
             return Err(idle.help("give it a `limit`, `burst`, `queue` or `cost`"));
         }
         if let Some(field) = resizes
-            && let Some(test) = matches.tests().find(|test| self.shares_a_counter(test, rule))
+            && let Some(test) =
+                matches.tests().find(|test| self.shares_a_counter(test, rule, routes))
         {
             let name = &self.catalog[test.attribute].name;
             let remark = field.at.remark(format_args!(
@@ -141,9 +150,9 @@ impl Reader<'_> {
     }
 
     /// Whether one client's requests fall on both sides of `test` and yet on the same counter.
-    fn shares_a_counter(&self, test: &Test, rule: &Rule) -> bool {
+    fn shares_a_counter(&self, test: &Test, rule: &Rule, routes: &Routes) -> bool {
         let keyed_by = |kind| rule.key.iter().any(|&part| self.catalog[part].name.kind() == kind);
-        let is_a_route = |path| rule.patterns_for(None).contains(path);
+        let is_a_route = |path: &PathPattern| routes.contains(path.as_str());
         match test.attribute {
             AttributeId::METHOD => !keyed_by(Kind::Method),
             AttributeId::PATH if keyed_by(Kind::Path) => false,

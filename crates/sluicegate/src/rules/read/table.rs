@@ -3,36 +3,48 @@
 use std::borrow::Cow;
 
 use csv::{ByteRecord, Reader, ReaderBuilder, Trim, WriterBuilder};
-use sha2::{Digest, Sha256};
 
 use crate::{
     attributes::Form,
     rules::{
-        matching::Pattern,
+        error::is_invisible,
+        matching::{Pattern, digest_in, digest_of},
+        secrets::names_a_credential,
         table::{RowKey, Table},
     },
 };
 
 const MOST_ROWS: usize = 5_000_000;
+const MAX_LINE_BYTES: usize = 1 << 20;
 /// Titles and notes may stand above the header.
 const HEADER_WITHIN: usize = 30;
 
-#[derive(Clone, Copy)]
 struct Layout {
     delimiter: u8,
     /// The number of records up to the header, and with it.
     skip: usize,
     key: usize,
     result: usize,
-    width: usize,
+    /// The header's cells, each in its [`plain`] spelling.
+    names: Vec<String>,
 }
 
-/// `column` holds the results. Keys are spelt in each of `forms`.
-pub(super) fn parse(csv: &[u8], column: &str, forms: &[Form]) -> Result<Table, String> {
-    if csv.iter().take(64).any(|&byte| byte == 0) {
-        return Err("this is not CSV in UTF-8: save it as \"CSV UTF-8\"".into());
-    }
+/// `column` holds the results. Keys are values of `sources`, spelt in each of `forms`.
+pub(super) fn parse(
+    csv: &[u8],
+    column: &str,
+    sources: &[&str],
+    forms: &[Form],
+) -> Result<Table, String> {
     let layout = Layout::find(csv, column)?;
+    layout.expect_keys_of(sources)?;
+    let mut line_start = 0;
+    for end in memchr::memchr2_iter(b'\n', b'\r', csv).chain([csv.len()]) {
+        if end - line_start > MAX_LINE_BYTES {
+            return Err(format!("line {}: it is longer than 1 MiB", line_at(csv, line_start)));
+        }
+        line_start = end + 1;
+    }
     let (mut table, mut record) = (Table::new(), ByteRecord::new());
     let mut reader = reader(csv, layout.delimiter);
     for row in 0.. {
@@ -54,9 +66,20 @@ pub(super) fn parse(csv: &[u8], column: &str, forms: &[Form]) -> Result<Table, S
     Ok(table)
 }
 
-/// The same table with each key replaced by its digest, and without its title and comments.
-pub(super) fn with_digests(csv: &[u8], column: &str, forms: &[Form]) -> Result<Vec<u8>, String> {
-    let layout = Layout::find(csv, column)?;
+/// The same table for the attributes named `columns`, with nothing in other columns of credentials.
+/// With `forms`, each key is replaced by its digests. If anything changes, title and comments go.
+pub(super) fn without_credentials(
+    csv: &[u8],
+    columns: &[&str],
+    forms: Option<&[Form]>,
+) -> Result<Vec<u8>, String> {
+    let layout = Layout::find(csv, columns.first().unwrap_or(&""))?;
+    let is_used = |name: &String| columns.iter().any(|column| plain(column) == *name);
+    let is_secret = |(at, name)| at != layout.key && !is_used(name) && names_a_credential(name);
+    let secret: Vec<bool> = layout.names.iter().enumerate().map(is_secret).collect();
+    if forms.is_none() && !secret.contains(&true) {
+        return Ok(csv.to_vec());
+    }
     let mut records =
         reader(csv, layout.delimiter).into_byte_records().flatten().skip(layout.skip - 1);
     let mut writer =
@@ -69,15 +92,18 @@ pub(super) fn with_digests(csv: &[u8], column: &str, forms: &[Form]) -> Result<V
         if key.is_empty() || layout.is_comment(key, &record) {
             continue;
         }
-        let mut keys: Vec<_> = forms.iter().filter_map(|form| disguise(key, form)).collect();
+        let mut keys: Vec<Vec<u8>> = match forms {
+            Some(forms) => forms.iter().filter_map(|f| disguise(key, f)).map(Vec::from).collect(),
+            None => vec![record[layout.key].to_vec()],
+        };
         keys.dedup();
         for key in keys {
-            let cells = record.iter().enumerate();
-            write(
-                &cells
-                    .map(|(at, cell)| if at == layout.key { key.as_bytes() } else { cell })
-                    .collect(),
-            )?;
+            let stored = |(at, cell)| match secret.get(at) {
+                _ if at == layout.key => &key[..],
+                Some(true) => &[],
+                _ => cell,
+            };
+            write(&record.iter().enumerate().map(stored).collect())?;
         }
     }
     writer.into_inner().map_err(|error| error.to_string())
@@ -91,13 +117,13 @@ fn disguise(key: &str, form: &Form) -> Option<String> {
             .ok()
             .filter(|found| matches!(found[..], [Pattern::Network(..)]))
             .map(|_| key.to_owned()),
-        _ => Some(format!("sha256:{}", hex::encode(Sha256::digest(&*form.spell(key).ok()?)))),
+        _ => Some(digest_of(&form.spell(key).ok()?)),
     }
 }
 
-fn digest_in(key: &str) -> Option<&str> {
-    let (tag, hex) = key.split_at_checked(7)?;
-    tag.eq_ignore_ascii_case("sha256:").then_some(hex)
+/// A column's name, however its words are joined.
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace([' ', '-', '_'], "")
 }
 
 /// A result in its one spelling.
@@ -129,7 +155,7 @@ fn cell(record: &ByteRecord, column: usize) -> Result<&str, String> {
     let text = str::from_utf8(record.get(column).unwrap_or_default())
         .map_err(|_| "the text is not UTF-8: save the file as \"CSV UTF-8\"")?;
     let text = text.trim_matches(|c: char| {
-        c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}')
+        c.is_whitespace() || is_invisible(c) || matches!(c, '\0' | '\u{1a}')
     });
     let quoted = text.strip_prefix('=').unwrap_or(text).strip_prefix('"');
     Ok(quoted.and_then(|inner| inner.strip_suffix('"')).unwrap_or(text))
@@ -138,7 +164,6 @@ fn cell(record: &ByteRecord, column: usize) -> Result<&str, String> {
 impl Layout {
     /// The header is the first row with a cell named like the attribute, and another before it.
     fn find(csv: &[u8], column: &str) -> Result<Self, String> {
-        let plain = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");
         let (top, wanted) = (&csv[..csv.len().min(1 << 20)], plain(column));
         let mut found = Vec::new();
         for delimiter in *b",;\t|" {
@@ -149,14 +174,17 @@ impl Layout {
                 let key = names.iter().position(|name| name.as_deref() != Ok(""))?;
                 let mut results =
                     (key + 1..names.len()).filter(|&at| names[at].as_ref() == Ok(&wanted));
-                let layout =
-                    Self { delimiter, skip, key, result: results.next()?, width: names.len() };
-                Some((layout, results.next().is_some()))
+                let (result, is_repeated) = (results.next()?, results.next().is_some());
+                let names = names.into_iter().map(Result::unwrap_or_default).collect();
+                Some((Self { delimiter, skip, key, result, names }, is_repeated))
             }));
         }
         match found.into_iter().min_by_key(|(layout, _)| layout.skip) {
             Some((layout, false)) => Ok(layout),
             Some((_, true)) => Err(format!("two columns are named `{column}`")),
+            None if top.contains(&0) => {
+                Err("this is not CSV in UTF-8: save it as \"CSV UTF-8\"".into())
+            }
             None => Err(format!(
                 "it needs a header row with a column named `{column}`, after a first column of the \
                  values to look up"
@@ -164,16 +192,36 @@ impl Layout {
         }
     }
 
-    fn is_comment(self, key: &str, record: &ByteRecord) -> bool {
-        key.starts_with('#') && record.len() < self.width
+    /// With its columns in another order, a table would load and never find a row.
+    fn expect_keys_of(&self, sources: &[&str]) -> Result<(), String> {
+        let own_name = |source: &&str| {
+            plain(source.rsplit('.').next().unwrap_or_default().trim_start_matches("x-"))
+        };
+        let (sources, first) = (sources.iter().map(own_name), &self.names[self.key]);
+        let is_a_source = |name: &&String| {
+            sources.clone().any(|own| own == **name || name.strip_prefix('x') == Some(&own))
+        };
+        let is_first = sources.clone().any(|own| own.contains(first) || first.contains(&own));
+        let others = self.names.iter().enumerate().filter(|(at, _)| *at != self.result);
+        match others.map(|(_, name)| name).find(is_a_source) {
+            Some(name) if !is_first => Err(format!(
+                "values are looked up in the first column, but `{name}` is another: move it to \
+                 the front, or rename it"
+            )),
+            _ => Ok(()),
+        }
     }
 
-    fn add(self, record: &ByteRecord, forms: &[Form], table: &mut Table) -> Result<(), String> {
+    fn is_comment(&self, key: &str, record: &ByteRecord) -> bool {
+        key.starts_with('#') && record.len() < self.names.len()
+    }
+
+    fn add(&self, record: &ByteRecord, forms: &[Form], table: &mut Table) -> Result<(), String> {
         let (key, result) = (cell(record, self.key)?, cell(record, self.result)?);
         if self.is_comment(key, record) {
             return Ok(());
         }
-        if record.iter().skip(self.width).any(|extra| !extra.trim_ascii().is_empty()) {
+        if record.iter().skip(self.names.len()).any(|extra| !extra.trim_ascii().is_empty()) {
             let delimiter = char::from(self.delimiter);
             return Err(format!(
                 "more cells than the header has: quote a cell with a {delimiter:?}"
@@ -199,11 +247,8 @@ impl Layout {
             };
             table.insert(key, result).map_err(conflict)
         };
-        if let Some(hex) = digest_in(key) {
-            let digest = hex::FromHex::from_hex(hex.trim());
-            return insert(RowKey::Sha256(
-                digest.map_err(|_| "`sha256:` needs 64 hexadecimal digits")?,
-            ));
+        if let Some(digest) = digest_in(key) {
+            return insert(RowKey::Sha256(digest?));
         }
         for form in forms {
             if *form != Form::Address {

@@ -1,17 +1,25 @@
 //! YAML as a tree that knows where each node stands, and keeps each scalar as it was written.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{
     Error, Location, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter,
+    budget::BudgetBreach,
 };
 
-use crate::rules::error::{Place, Remark};
+use crate::rules::error::{Place, Remark, is_invisible};
+
+const MOST_LEVELS: usize = 32;
+/// Values, lists and maps, with aliases expanded.
+const MOST_NODES: usize = 2_000_000;
+const MOST_DOCUMENTS: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
     pub(crate) at: Place,
+    /// Where it lies in the text, with any quotation marks.
+    pub(crate) bytes: Range<usize>,
     pub(crate) content: Content,
 }
 
@@ -51,7 +59,15 @@ fn options() -> serde_saphyr::Options {
         strict_booleans: true,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         with_snippet: false,
-        budget: serde_saphyr::budget! { max_depth: 32, enforce_alias_anchor_ratio: false },
+        budget: serde_saphyr::budget! {
+            max_depth: MOST_LEVELS,
+            max_nodes: MOST_NODES,
+            max_documents: MOST_DOCUMENTS,
+            max_events: 2 * MOST_NODES,
+            max_aliases: MOST_NODES,
+            max_merge_keys: MOST_NODES,
+            enforce_alias_anchor_ratio: false,
+        },
     }
 }
 
@@ -63,9 +79,16 @@ fn explain(error: &Error, text: &str) -> Remark {
         Error::DuplicateMappingKey { key: Some(key), .. } => {
             at.remark(format_args!("`{key}` is given twice")).help("keep one of them")
         }
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
-            at.remark("the file is nested too deeply, or too large once its aliases are expanded")
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            at.remark(format_args!("the file is nested too deeply: over {MOST_LEVELS} levels"))
         }
+        Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => {
+            at.remark(format_args!("the file has more than {MOST_DOCUMENTS} documents"))
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => at
+            .remark("the file is too large, counting what its aliases stand for")
+            .help("put long lists of clients in a table"),
+        _ if line.starts_with("```") => remark.help("remove the Markdown fence around the YAML"),
         _ if line.trim_start_matches(' ').starts_with('\t') => remark.help("indent with spaces"),
         _ if line.chars().nth(at.column.saturating_sub(1)) == Some('*') => {
             remark.help("put a value that starts with * in quotes")
@@ -82,15 +105,15 @@ fn place(location: Location) -> Place {
 impl Node {
     fn new(parsed: Spanned<Parsed>, source: &str) -> Self {
         let node = |parsed| Self::new(parsed, source);
+        let span = parsed.defined.span();
+        let bytes = span.byte_offset().zip(span.byte_len());
+        let bytes = bytes.map(|(start, len)| start as usize..(start + len) as usize);
         let content = match parsed.value {
             Parsed::Nothing => Content::Nothing,
             Parsed::Text(text) => Content::Text(text),
             // A key of 007 or a version of 1.10 must not turn into 7 or 1.1.
             Parsed::Number(fallback) => {
-                let span = parsed.defined.span();
-                let bytes = span.byte_offset().zip(span.byte_len());
-                let written = bytes
-                    .and_then(|(start, len)| source.get(start as usize..(start + len) as usize));
+                let written = bytes.clone().and_then(|bytes| source.get(bytes));
                 Content::Text(written.map_or(fallback, str::to_owned))
             }
             Parsed::List(items) => Content::List(items.into_iter().map(node).collect()),
@@ -98,14 +121,19 @@ impl Node {
                 Content::Map(entries.into_iter().map(|(k, v)| (node(k), node(v))).collect())
             }
         };
-        Self { at: place(parsed.defined), content }
+        Self { at: place(parsed.defined), bytes: bytes.unwrap_or_default(), content }
     }
 
     pub(crate) fn text(&self) -> Result<&str, Remark> {
-        match &self.content {
-            Content::Text(text) => Ok(text),
-            _ => Err(self.expected("a single value")),
+        let Content::Text(text) = &self.content else {
+            return Err(self.expected("a single value"));
+        };
+        let text = text.trim_matches(is_invisible);
+        if text.starts_with(['“', '„', '‘']) && text.ends_with(['”', '“', '’']) {
+            let curly = self.at.remark("these curly quotation marks would be part of the value");
+            return Err(curly.help("type straight ones: \""));
         }
+        Ok(text)
     }
 
     /// The items of a list. Anything else is a list of one.
@@ -179,7 +207,7 @@ impl From<&str> for Node {
 
 impl From<Content> for Node {
     fn from(content: Content) -> Self {
-        Self { at: Place::default(), content }
+        Self { content, ..Self::default() }
     }
 }
 
@@ -208,7 +236,6 @@ impl<'a> Fields<'a> {
 enum Parsed {
     Nothing,
     Text(String),
-    /// A number.
     Number(String),
     List(Vec<Spanned<Parsed>>),
     Map(Vec<(Spanned<Parsed>, Spanned<Parsed>)>),

@@ -28,6 +28,8 @@ use crate::{
     },
 };
 
+const MOST_FILES: usize = 10_000;
+
 /// Its windows are all counted from the Unix epoch, so weeks start on Thursday.
 const UNITS: &[(&str, &str)] = &[
     ("second", "s"),
@@ -84,6 +86,9 @@ impl EnvoyConfig {
                 .and_then(utf8)
                 .map_err(|e| unreadable(file, &e))?;
             let text = text.trim_start_matches('\u{feff}');
+            if (whole.len() + text.len()) as u64 > MAX_FILE_BYTES {
+                return Err(unreadable(&self.path, &"its files hold more than 16 MiB together"));
+            }
             compiler.file(text, self.merge_domains).map_err(|e| e.into_error(Some(file), text))?;
             whole += text;
         }
@@ -96,6 +101,9 @@ impl EnvoyConfig {
 /// A link that loops ends in the system's own error.
 fn gather(path: PathBuf, files: &mut Vec<PathBuf>) -> io::Result<()> {
     if !fs::metadata(&path)?.is_dir() {
+        if files.len() == MOST_FILES {
+            return Err(io::Error::other(format!("it has more than {MOST_FILES} files")));
+        }
         files.push(path);
         return Ok(());
     }
@@ -118,14 +126,13 @@ struct Compiler {
 
 impl Compiler {
     fn file(&mut self, text: &str, merge_domains: bool) -> Result<(), Remark> {
-        let lines: Vec<_> = text.lines().collect();
         let mut documents = yaml::parse_documents(text)?;
         documents.retain(|document| !document.is_nothing());
         if documents.is_empty() {
             return Err(Place { line: 1, column: 1 }.remark("the file is empty"));
         }
         documents.iter().try_for_each(|document| {
-            shape::check(document, &lines)?;
+            shape::check(document, text)?;
             self.domain(document, merge_domains)
         })
     }
@@ -182,9 +189,7 @@ impl Compiler {
                 siblings.any.replace(branch).is_some()
             } else if wild {
                 let glob = Glob::new(value.as_bytes());
-                let repeated = siblings.wildcards.iter().any(|(other, _)| *other == glob);
-                siblings.wildcards.push((glob, branch));
-                repeated
+                siblings.wildcards.insert(glob, branch).is_some()
             } else {
                 siblings.exact.insert(value.as_bytes().into(), branch).is_some()
             };

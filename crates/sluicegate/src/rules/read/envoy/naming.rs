@@ -4,9 +4,10 @@ use std::{collections::HashSet, hash::Hasher};
 
 use siphasher::sip::SipHasher24;
 
+use crate::rules::secrets::is_credential;
+
 /// Leaves room for a digest within a rule's longest name.
 const LONGEST: usize = 110;
-const SECRETIVE: [&str; 7] = ["apikey", "auth", "cookie", "password", "secret", "session", "token"];
 
 /// The way from a domain down to a descriptor.
 #[derive(Clone)]
@@ -20,7 +21,7 @@ impl Trail {
     pub(super) fn new(domain: &str) -> Self {
         let mut trail = Self { readable: domain.to_owned(), digest: SipHasher24::new() };
         trail.digest(domain);
-        trail
+        trail.shorten()
     }
 
     /// Names are shown in metrics, so a value that may be a credential is left as a digest.
@@ -28,15 +29,14 @@ impl Trail {
         let mut trail = self.clone();
         trail.digest(key);
         trail.digest(value);
-        let letters = key.to_ascii_lowercase().replace(['-', '_'], "");
         trail.readable += &match value {
             "" => format!(".{key}"),
-            _ if SECRETIVE.iter().any(|word| letters.contains(word)) => {
+            _ if is_credential(key, value) => {
                 format!(".{key}_#{:08x}", trail.digest.finish() as u32)
             }
             _ => format!(".{key}_{value}"),
         };
-        trail
+        trail.shorten()
     }
 
     /// A name that is not yet `taken`, and fit for a header.
@@ -47,6 +47,11 @@ impl Trail {
             return name;
         }
         format!("{name}#{:016x}", self.digest.finish())
+    }
+
+    /// Every descriptor below copies the trail, so it keeps just enough to be too long for a name.
+    fn shorten(self) -> Self {
+        Self { readable: self.readable.chars().take(LONGEST + 1).collect(), ..self }
     }
 
     fn digest(&mut self, part: &str) {

@@ -24,15 +24,15 @@ const KEYS: &[&str] = &[
 ];
 
 /// Refuses unknown keys, lists of anything but maps, and fractions, anywhere outside `metadata`.
-pub(super) fn check(node: &Node, lines: &[&str]) -> Result<(), Remark> {
+pub(super) fn check(node: &Node, source: &str) -> Result<(), Remark> {
     fields(node)?;
     for (_, value) in node.entries("a map")?.iter().filter(|(key, _)| key.text() != Ok("metadata"))
     {
         match &value.content {
             Content::Map(_) | Content::List(_) => {
-                value.items().iter().try_for_each(|item| check(item, lines))?;
+                value.items().iter().try_for_each(|item| check(item, source))?;
             }
-            Content::Text(text) if is_fraction(text) && !is_quoted(value, lines) => {
+            Content::Text(text) if is_fraction(text) && !is_quoted(value, source) => {
                 let fraction = value.at.remark(format_args!("`{text}` is a fraction"));
                 return Err(fraction.help("write a whole number, or put text in quotes"));
             }
@@ -46,10 +46,8 @@ fn is_fraction(text: &str) -> bool {
     text.contains(['.', 'e', 'E']) && text.parse().is_ok_and(f64::is_finite)
 }
 
-fn is_quoted(node: &Node, lines: &[&str]) -> bool {
-    let line = lines.get(node.at.line.saturating_sub(1));
-    let first = line.and_then(|line| line.chars().nth(node.at.column.saturating_sub(1)));
-    !matches!(first, Some('0'..='9' | '-' | '+' | '.'))
+fn is_quoted(node: &Node, source: &str) -> bool {
+    !matches!(source.as_bytes().get(node.bytes.start), Some(b'0'..=b'9' | b'-' | b'+' | b'.'))
 }
 
 /// A map in which a null is as good as a missing field.
