@@ -3,6 +3,12 @@
 
 #[cfg(feature = "redis")]
 pub use crate::store::Records;
+pub use crate::{
+    attributes::address,
+    latency::Latencies,
+    limiter::RefusedClient,
+    rules::{Bundle, RuleSummary, Switch},
+};
 #[cfg(feature = "server")]
 pub use crate::{
     http::Ranges,
@@ -14,9 +20,4 @@ pub use crate::{
         EnvoyConfig,
         outline::{Need, Outline, RESPONSE, STATUS},
     },
-};
-pub use crate::{
-    latency::Latencies,
-    limiter::RefusedClient,
-    rules::{Bundle, RuleSummary, Switch},
 };

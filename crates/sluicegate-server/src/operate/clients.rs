@@ -10,6 +10,7 @@ use serde_json::Value;
 use sluicegate::{ClientAction, ClientStatus, Mode, Store};
 
 use super::{Desk, Done, Rejection, in_words, require_rule, time_of};
+use crate::json::text_of;
 
 const USUAL_TIME: Duration = Duration::from_secs(3_600);
 
@@ -52,9 +53,9 @@ pub(crate) struct Status {
 
 impl ClientRequest {
     pub(crate) fn pairs(&self) -> Result<Vec<(String, String)>> {
-        let pair = |(name, value): (&String, &Value)| match value {
-            Value::String(text) => Ok((name.clone(), text.clone())),
-            Value::Number(_) | Value::Bool(_) => Ok((name.clone(), value.to_string())),
+        // Spelt as in a check, so that both find the same client.
+        let pair = |(name, value): (&String, &Value)| match text_of(&value.to_string()) {
+            Some(text) if !value.is_null() => Ok((name.clone(), text.into_owned())),
             _ => bail!("the attribute {name:?} must be a string, a number or a boolean"),
         };
         self.attributes.iter().map(pair).collect()

@@ -72,7 +72,8 @@ impl Form {
 }
 
 /// Reads an address as proxies write it: perhaps with a port, brackets or a zone.
-pub(crate) fn address(text: &[u8]) -> Option<IpAddr> {
+#[inline]
+pub fn address(text: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(text.trim_ascii()).ok()?;
     let with_port = || text.parse().ok().map(|socket: SocketAddr| socket.ip());
     let decorated = || text.trim_start_matches('[').split([']', '%']).next()?.parse().ok();

@@ -15,8 +15,7 @@ use std::{
 
 pub use error::{AttributeError, Problem};
 pub(crate) use form::Form;
-#[cfg(any(feature = "jwt", feature = "tower"))]
-pub(crate) use form::address;
+pub use form::address;
 #[cfg(feature = "tower")]
 pub(crate) use form::fold_case;
 pub(crate) use name::Kind;

@@ -1,6 +1,6 @@
 //! The request of the line that is being read.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use crate::replay::{
     batch::{Fields, Head},
@@ -91,14 +91,10 @@ pub(super) fn is_blank(value: &[u8]) -> bool {
     matches!(value, b"" | b"-" | b"REDACTED")
 }
 
-/// An address, perhaps with a port, brackets or a zone.
+/// Most words that are tried are a lone `-`.
 #[inline]
 pub(super) fn address(text: &[u8]) -> Option<IpAddr> {
-    let text = str::from_utf8(text).ok().filter(|text| text.len() > 1)?;
-    text.parse().ok().or_else(|| {
-        let bare = || text.trim_start_matches('[').split([']', '%']).next()?.parse().ok();
-        text.parse().ok().map(|socket: SocketAddr| socket.ip()).or_else(bare)
-    })
+    (text.len() > 1).then(|| sluicegate::internal::address(text))?
 }
 
 /// The method and the target.
