@@ -70,6 +70,7 @@ impl Period {
 
     /// The length, counting a month as 30 days.
     #[inline]
+    #[doc(hidden)]
     pub const fn micros(self) -> Micros {
         self.length
     }
@@ -80,6 +81,7 @@ impl Period {
     }
 
     /// Where windows begin.
+    #[doc(hidden)]
     pub const fn alignment(self) -> Alignment {
         self.alignment
     }
@@ -93,6 +95,7 @@ impl Period {
     }
 
     /// When the window that holds `now` ends.
+    #[doc(hidden)]
     pub fn window_end(self, now: Micros) -> Micros {
         let since_start = match self.alignment {
             Alignment::Epoch => now % self.length,

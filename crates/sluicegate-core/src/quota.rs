@@ -152,12 +152,14 @@ impl Quota {
     }
 
     /// One of `parts` equal shares, rounded up.
+    #[doc(hidden)]
     pub fn share(self, parts: u64) -> Self {
         let parts = parts.max(1);
         Self { count: self.count.div_ceil(parts), capacity: self.capacity.div_ceil(parts), ..self }
     }
 
     /// The quota with its count, and its burst or queue, each replaced by a part of itself.
+    #[doc(hidden)]
     pub fn portion(self, part_of: impl Fn(u64) -> u64) -> Self {
         let in_service = u64::from(self.algorithm == Algorithm::LeakyBucket);
         let room = part_of(self.capacity.saturating_sub(in_service)).min(MAX_UNITS);

@@ -13,7 +13,24 @@ const END_OF_TIME: Micros = 4_102_444_800_000_000;
 
 /// A clock that moves only when told to, for tests and replays. Clones share one time.
 ///
-/// Waiting on it moves it on instead of sleeping. It covers the years 1970 to 2099, and stops at either end.
+/// Waiting on it moves it on instead of sleeping. It covers the years 1970 to 2099, and stops at
+/// either end.
+///
+/// ```
+/// use std::time::{Duration, SystemTime};
+///
+/// use sluicegate::{KeyedLimiter, ManualClock, MemoryStore};
+///
+/// let clock = ManualClock::new(SystemTime::now());
+/// let store = MemoryStore::options().clock(clock.clone()).build();
+/// let limiter = KeyedLimiter::with_store("api", "1/min".parse()?, store);
+///
+/// assert!(limiter.check("alice").allowed());
+/// assert_eq!(limiter.check("alice").retry_after(), Some(Duration::from_secs(60)));
+/// clock.advance(Duration::from_secs(60));
+/// assert!(limiter.check("alice").allowed());
+/// # Ok::<(), sluicegate::QuotaError>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct ManualClock(Arc<AtomicU64>);
 

@@ -5,6 +5,19 @@ use sluicegate_core::{Micros, Quota, Reading};
 use crate::store::{Finding, Unavailable, Verdict};
 
 /// The answer to a request: whether it may go ahead, and where the client stands.
+///
+/// ```
+/// use sluicegate::{KeyedLimiter, Refusal};
+///
+/// let limiter = KeyedLimiter::new("10/min".parse()?);
+/// let decision = limiter.check_cost("alice", 4);
+/// match decision.refusal() {
+///     None => assert_eq!(decision.remaining(), Some(6)),
+///     Some(Refusal::RetryAfter(wait)) => println!("come back in {wait:?}"),
+///     Some(other) => println!("waiting may not help: {other}"),
+/// }
+/// # Ok::<(), sluicegate::QuotaError>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use = "a refused request must not go ahead"]
 pub struct Decision {

@@ -34,8 +34,8 @@
 //! | --- | --- |
 //! | `redis` | `RedisStore`, for one limit across processes |
 //! | `tokio` | waiting without blocking a thread |
-//! | `tower` | the `http` module, with a layer for HTTP and gRPC servers |
-//! | `axum`, `tonic` | that layer, with the peer's address from these servers |
+//! | `tower` | the `http` module, with layers for HTTP and gRPC servers and clients |
+//! | `axum`, `tonic` | the server's layer, with the peer's address from these servers |
 //! | `jwt` | rules on the claims of verified tokens |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]

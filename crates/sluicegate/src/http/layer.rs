@@ -26,6 +26,24 @@ use crate::{Limiter, MemoryStore, Store};
 /// [`peer`](Self::peer), or a `SocketAddr` request extension, or axum's `ConnectInfo` with the
 /// `axum` feature, or tonic's with the `tonic` feature, or an `ip` among the request's
 /// [`Attributes`](crate::Attributes).
+///
+/// ```
+/// use std::convert::Infallible;
+///
+/// use http::{Request, Response};
+/// use sluicegate::{Limiter, Rules, http::RateLimitLayer};
+/// use tower::{Layer, ServiceExt, service_fn};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let limiter = Limiter::new(Rules::parse("rules: [{ name: per-ip, limit: 1/min }]")?);
+/// let app = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
+/// let app = RateLimitLayer::new(limiter).peer("192.0.2.1".parse()?).layer(app);
+///
+/// assert_eq!(app.clone().oneshot(Request::new(String::new())).await?.status(), 200);
+/// assert_eq!(app.oneshot(Request::new(String::new())).await?.status(), 429);
+/// # Ok(()) }
+/// ```
 pub struct RateLimitLayer<S = MemoryStore> {
     shared: Arc<Shared<S>>,
     peer: Option<IpAddr>,

@@ -90,6 +90,19 @@ impl<S: Store> Limiter<S> {
     /// Acts on a client under each rule whose key its attributes make up, or only under `rule`, and
     /// says where it then stands. What the rules match plays no part. A counter that everybody
     /// shares is touched only if its rule is named.
+    ///
+    /// ```
+    /// use sluicegate::{ClientAction, Limiter, Rules};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let limiter = Limiter::new(Rules::parse("rules: [{ name: login, key: user, limit: 5/h }]")?);
+    /// assert_eq!(limiter.check([("user", 7)])?.remaining(), Some(4));
+    ///
+    /// limiter.client([("user", 7)], Some("login"), ClientAction::Reset).await?;
+    /// assert_eq!(limiter.peek([("user", 7)])?.remaining(), Some(5));
+    /// # Ok(()) }
+    /// ```
     pub async fn client(
         &self,
         attributes: impl AttributeSource,
