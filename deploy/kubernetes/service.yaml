@@ -40,6 +40,7 @@ spec:
             - { name: SLUICEGATE_THREADS, value: "2" }
             # This many counters fit the memory limit, should Redis fail.
             - { name: SLUICEGATE_MAX_KEYS, value: "5000000" }
+            - { name: SLUICEGATE_STATE_DIR, value: /var/lib/sluicegate }
             - { name: SLUICEGATE_LOG_FORMAT, value: json }
             - name: SLUICEGATE_STORE
               valueFrom: { secretKeyRef: { name: sluicegate, key: store } }
@@ -56,7 +57,9 @@ spec:
           livenessProbe: { httpGet: { path: /healthz, port: 8090 }, timeoutSeconds: 5, failureThreshold: 6 }
           # Envoy stops calling this address before it closes.
           lifecycle: { preStop: { sleep: { seconds: 10 } } }
-          volumeMounts: [{ name: rules, mountPath: /etc/sluicegate, readOnly: true }]
+          volumeMounts:
+            - { name: rules, mountPath: /etc/sluicegate, readOnly: true }
+            - { name: state, mountPath: /var/lib/sluicegate }
           resources:
             requests: { cpu: 500m, memory: 256Mi }
             limits: { memory: 1Gi }
@@ -66,7 +69,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
             seccompProfile: { type: RuntimeDefault }
-      volumes: [{ name: rules, configMap: { name: sluicegate-rules } }]
+      volumes:
+        - { name: rules, configMap: { name: sluicegate-rules } }
+        # The last good rules, for a container that restarts while they are wrong or out of reach.
+        - { name: state, emptyDir: {} }
 ---
 # Headless, so that Envoy spreads its calls over all the pods.
 apiVersion: v1

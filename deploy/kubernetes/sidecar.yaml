@@ -33,6 +33,7 @@ spec:
             - { name: SLUICEGATE_THREADS, value: "2" }
             # This many counters fit the memory limit, should Redis fail.
             - { name: SLUICEGATE_MAX_KEYS, value: "2000000" }
+            - { name: SLUICEGATE_STATE_DIR, value: /var/lib/sluicegate }
             - { name: SLUICEGATE_LOG_FORMAT, value: json }
             - name: SLUICEGATE_STORE
               valueFrom: { secretKeyRef: { name: sluicegate, key: store } }
@@ -46,7 +47,9 @@ spec:
             - { name: admin, containerPort: 8090 }
           startupProbe: { httpGet: { path: /healthz, port: 8090 }, periodSeconds: 1, failureThreshold: 60 }
           readinessProbe: { httpGet: { path: /healthz, port: 8090 } }
-          volumeMounts: [{ name: rules, mountPath: /etc/sluicegate, readOnly: true }]
+          volumeMounts:
+            - { name: rules, mountPath: /etc/sluicegate, readOnly: true }
+            - { name: state, mountPath: /var/lib/sluicegate }
           resources:
             requests: { cpu: 100m, memory: 128Mi }
             limits: { memory: 512Mi }
@@ -62,7 +65,10 @@ spec:
           readinessProbe: { tcpSocket: { port: 3000 } }
           # Traffic moves away before anything stops.
           lifecycle: { preStop: { sleep: { seconds: 10 } } }
-      volumes: [{ name: rules, configMap: { name: app-rules } }]
+      volumes:
+        - { name: rules, configMap: { name: app-rules } }
+        # The last good rules, for a container that restarts while they are wrong or out of reach.
+        - { name: state, emptyDir: {} }
 ---
 apiVersion: v1
 kind: Service
