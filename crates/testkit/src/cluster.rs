@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use crate::{Redis, eventually, free_port};
 
 const SLOTS: usize = 16_384;
@@ -54,14 +56,13 @@ impl Cluster {
         format!("redis+cluster://{}", crate::redis::addresses(&self.nodes))
     }
 
-    /// The slots in which node `index` holds keys.
+    /// The slots in which node `index` holds keys, lowest first.
     pub fn occupied_slots(&self, index: usize) -> Vec<u16> {
         let node = &self.nodes[index];
-        let mut tags: Vec<_> =
-            node.keys().iter().filter_map(|key| Some(key.split_once('}')?.0.to_owned())).collect();
-        tags.sort();
-        tags.dedup();
-        tags.iter().map(|tag| node.query(&format!("CLUSTER KEYSLOT {tag}}}"))).collect()
+        let tag = |key: &String| Some(key.split_once('{')?.1.split_once('}')?.0.to_owned());
+        let tags: BTreeSet<_> = node.keys().iter().filter_map(tag).collect();
+        let slots = tags.iter().map(|tag| node.query(&format!("CLUSTER KEYSLOT {tag}")));
+        slots.collect::<BTreeSet<u16>>().into_iter().collect()
     }
 
     /// Moves a slot as `redis-cli` does, a few keys at a time, with `meanwhile` between the steps.

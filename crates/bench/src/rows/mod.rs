@@ -26,6 +26,7 @@ pub(crate) const GROUPS: &[(&str, fn())] = &[
     ("redis", redis::single_server),
     ("redis-cluster", redis::cluster),
     ("redis-large", redis::ten_million_clients),
+    ("redis-logs", redis::long_logs),
     ("approximate", consistency::approximate),
     ("regions", consistency::regions),
     ("replay", replay::combined_log),

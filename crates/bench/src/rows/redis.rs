@@ -1,10 +1,15 @@
 //! What a decision costs Redis, beside one script call for each request.
 
-use std::{cell::Cell, ops::Range, rc::Rc};
+use std::{
+    cell::Cell,
+    ops::Range,
+    rc::Rc,
+    time::{Duration, SystemTime},
+};
 
 use futures_util::future::join_all;
 use redis::aio::MultiplexedConnection;
-use sluicegate::{Algorithm, KeyedLimiter, Quota, RedisStore};
+use sluicegate::{Algorithm, KeyedLimiter, ManualClock, Quota, RedisStore};
 use testkit::{Cluster, Process, Redis};
 use tokio::{runtime::Runtime, task::LocalSet};
 
@@ -29,16 +34,73 @@ pub(super) fn single_server() {
         let first_time = ours.meet(CLIENTS);
         compare(&format!("Redis CPU, {algorithm}"), &ours, &peer, CLIENTS);
         if algorithm == Algorithm::TokenBucket {
-            let peer = Some((PIPELINED, peers_first_time));
-            report::row("Redis CPU, a client's first check", "µs", first_time, peer, Target::None);
-            for in_flight in [1, 4, 16, 64] {
-                let decisions = DECISIONS.min(2_000 * in_flight);
-                let [cost] = alternate([&mut || ours.cost(CLIENTS, in_flight, decisions)]);
-                let work = format!("Redis CPU, {in_flight} in flight");
-                report::row(&work, "µs", cost, None, Target::None);
-            }
+            let theirs = Some((PIPELINED, peers_first_time));
+            report::row(
+                "Redis CPU, a client's first check",
+                "µs",
+                first_time,
+                theirs,
+                Target::None,
+            );
+            smaller_batches(&ours, &peer);
+            let [skewed, even] = alternate([
+                &mut || ours.cost_with(|| zipf(CLIENTS), IN_FLIGHT, DECISIONS),
+                &mut || ours.cost(CLIENTS, IN_FLIGHT, DECISIONS),
+            ]);
+            let even = Some(("uniform", even));
+            report::row("Redis CPU, Zipf clients", "µs", skewed, even, Target::None);
         }
     }
+}
+
+fn smaller_batches(ours: &Ours<'_>, peer: &Peer) {
+    for in_flight in [1, 4, 16, 64] {
+        let decisions = DECISIONS.min(1_000 * in_flight);
+        let [ours, pipelined] =
+            alternate([&mut || ours.cost(CLIENTS, in_flight, decisions), &mut || {
+                peer.pipelined(CLIENTS, in_flight, decisions)
+            }]);
+        let work = format!("Redis CPU, {in_flight} in flight");
+        report::row(&work, "µs", ours, Some((PIPELINED, pipelined)), Target::None);
+    }
+}
+
+/// Logs that are always full, so that an entry lapses for each that is added.
+pub(super) fn long_logs() {
+    const LOGS: u64 = 8;
+    let (runtime, redis) = (&machine::runtime(), start_redis());
+    let [short, long] = [100, 100_000].map(|limit: u64| {
+        let clock = ManualClock::new(SystemTime::now());
+        let connecting = RedisStore::options().clock(clock.clone()).prefix(limit.to_string());
+        let store = runtime.block_on(connecting.connect(&redis.url())).expect("the store");
+        let quota = Quota::parse(Algorithm::SlidingLog, &format!("{limit}/{limit}s"));
+        let limiter = KeyedLimiter::with_store("bench", quota.expect("a quota"), store);
+        // Each second, every log gets a request that fits, and perhaps one for half of the limit.
+        let run = move |seconds: u64, with_refusals: bool| {
+            let costs = if with_refusals { &[1, limit / 2][..] } else { &[1] };
+            for &cost in (0..seconds).flat_map(|_| costs) {
+                clock.advance(Duration::from_secs((cost == 1).into()));
+                let checks = join_all((0..LOGS).map(|log| limiter.check_async(log, cost)));
+                assert!(runtime.block_on(checks).iter().all(|each| each.allowed() == (cost == 1)));
+            }
+            (seconds * LOGS) as usize * costs.len()
+        };
+        run(limit, false);
+        run
+    });
+    for (with_refusals, outcome) in [(false, "allowed"), (true, "half refused")] {
+        let [long, short] = alternate([
+            &mut || micros_each(&[redis.process()], || long(1_000, with_refusals)),
+            &mut || micros_each(&[redis.process()], || short(1_000, with_refusals)),
+        ]);
+        let work = format!("Redis CPU, full log of 100k, {LOGS} in flight, {outcome}");
+        report::row(&work, "µs", long, Some(("of 100", short)), Target::None);
+    }
+}
+
+/// Each client's share of the requests is inversely proportional to its rank.
+fn zipf(clients: u64) -> u64 {
+    (clients as f64).powf(fastrand::f64()) as u64 - 1
 }
 
 pub(super) fn cluster() {
@@ -51,7 +113,7 @@ pub(super) fn cluster() {
     for in_flight in [64, IN_FLIGHT, 4_096] {
         let [ours, pipelined] =
             alternate([&mut || ours.cost(CLIENTS, in_flight, DECISIONS), &mut || {
-                peer.pipelined(CLIENTS)
+                peer.pipelined(CLIENTS, IN_FLIGHT, DECISIONS)
             }]);
         let work = format!("Redis CPU, Cluster of 3, {in_flight} in flight");
         report::row(&work, "µs", ours, Some((PIPELINED, pipelined)), Target::Faster(2.0));
@@ -89,7 +151,7 @@ const PIPELINED: &str = "a script each, pipelined";
 fn compare(work: &str, ours: &Ours<'_>, peer: &Peer, clients: u64) {
     let [ours, pipelined, unpipelined] = alternate([
         &mut || ours.cost(clients, IN_FLIGHT, DECISIONS),
-        &mut || peer.pipelined(clients),
+        &mut || peer.pipelined(clients, IN_FLIGHT, DECISIONS),
         &mut || peer.unpipelined(clients),
     ]);
     report::row(work, "µs", ours, Some((PIPELINED, pipelined)), Target::Faster(2.0));
@@ -130,13 +192,21 @@ impl<'a> Ours<'a> {
         micros_each(&self.servers, || in_batches(clients, send))
     }
 
-    /// Each of `in_flight` callers makes its next check when its last is answered.
     fn cost(&self, clients: u64, in_flight: usize, decisions: usize) -> f64 {
+        self.cost_with(move || fastrand::u64(..clients), in_flight, decisions)
+    }
+
+    /// Each of `in_flight` callers makes its next check when its last is answered.
+    fn cost_with(
+        &self,
+        client: impl Fn() -> u64 + Copy + 'static,
+        in_flight: usize,
+        decisions: usize,
+    ) -> f64 {
         let callers = (0..in_flight).map(|_| self.limiter.clone());
         micros_each(&self.servers, || {
             share_out(self.runtime, callers, decisions, async move |limiter| {
-                let decision = limiter.check_async(fastrand::u64(..clients), 1).await;
-                assert!(decision.allowed() && !decision.degraded());
+                assert!(!limiter.check_async(client(), 1).await.degraded());
             })
         })
     }
@@ -173,11 +243,11 @@ impl Peer {
         micros_each(&[self.redis.process()], || in_batches(clients, |batch| self.pipeline(batch)))
     }
 
-    fn pipelined(&self, clients: u64) -> f64 {
+    fn pipelined(&self, clients: u64, depth: usize, decisions: usize) -> f64 {
         micros_each(&[self.redis.process()], || {
-            let batch = || (0..IN_FLIGHT).map(|_| fastrand::u64(..clients));
-            (0..DECISIONS / IN_FLIGHT).for_each(|_| self.pipeline(batch()));
-            DECISIONS
+            let batch = || (0..depth).map(|_| fastrand::u64(..clients));
+            (0..decisions / depth).for_each(|_| self.pipeline(batch()));
+            decisions
         })
     }
 

@@ -223,7 +223,7 @@ fn a_credential_shows_in_no_page_log_or_record() {
     assert_eq!(service.check(&client.to_string()).status, 429);
     let mut shown = post(&service, "/v1/clients/ban", json!({"attributes": client})).body;
     let stored =
-        |name| redis.query::<Vec<String>>(&format!("HVALS sluicegate:1:{{18}}:{name}")).concat();
+        |name| redis.query::<Vec<String>>(&format!("HVALS sluicegate:1:{{mm}}:{name}")).concat();
     eventually("it reports the client", || stored("reports").contains("header.x-api-key=#"));
     for path in ["/v1/fleet", "/v1/clients", "/v1/changes", "/v1/rules", "/metrics"] {
         shown += &get(service.admin_port(), path).body;

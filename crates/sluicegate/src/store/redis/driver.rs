@@ -15,13 +15,13 @@ use super::{
     address::Topology,
     credit::Trip,
     error::Fault,
-    job::{Answer, Job, Outcome, Work},
+    job::{Answer, Call, Job, Outcome, Work},
     layout::Tag,
     link::{Link, within},
     node::Node,
     router::Router,
     script::PROBE,
-    wire,
+    wire::{self, Decoded},
 };
 
 /// Charges in one round: a little over a millisecond of Redis's time.
@@ -95,7 +95,7 @@ impl Driver {
             true => vec![self.router.tag_served_by(&self.node).unwrap_or(Tag::FLEET)],
             false => Tag::all().take(2).collect(),
         };
-        let keys: Vec<_> = tags.iter().map(|&tag| self.router.layout.named(tag, "probe")).collect();
+        let keys: Vec<_> = tags.iter().map(|&tag| self.router.layout.format(tag)).collect();
         let answer = match link.ask(PROBE.call(true, keys.len()).arg(&keys)).await {
             Err(Fault::Redis(error)) if error.code() == Some("NOSCRIPT") => {
                 link.ask(PROBE.call(false, keys.len()).arg(&keys)).await
@@ -149,14 +149,13 @@ impl Driver {
             sleep(Duration::from_millis(2)).await;
         }
         let Router { layout, clock, .. } = &*self.router;
-        let calls = self.group_into_calls(jobs);
-        let asking = |jobs: &[Job]| jobs.iter().any(|job| job.detour.asking);
+        let calls = Call::group(jobs, self.router.url.topology == Topology::Cluster);
         let mut pipeline = Pipeline::with_capacity(calls.len());
-        for jobs in &calls {
-            if asking(jobs) {
+        for call in &calls {
+            if call.follows_asking() {
                 pipeline.cmd("ASKING");
             }
-            pipeline.add_command(wire::encode(jobs, layout, clock));
+            pipeline.add_command(wire::encode(call, layout, clock));
         }
 
         let (sent, started) = (clock.now(), Instant::now());
@@ -164,10 +163,10 @@ impl Driver {
         self.router.latency.record_since(started);
         let mut replies = replies?.into_iter();
         let mut result = Ok(());
-        for jobs in calls {
-            let delivered = match replies.nth(asking(&jobs).into()) {
-                Some(Value::ServerError(error)) => self.redirect(jobs, error.into()),
-                Some(reply) => self.deliver(jobs, &reply, sent),
+        for call in calls {
+            let delivered = match replies.nth(call.follows_asking().into()) {
+                Some(Value::ServerError(error)) => self.redirect(call, error.into()),
+                Some(reply) => self.deliver(call.jobs, &reply, sent),
                 None => Err(Fault::Garbled),
             };
             result = result.and(delivered);
@@ -175,31 +174,22 @@ impl Driver {
         result
     }
 
-    /// Groups jobs into script calls: one for all, or in a Cluster one for each slot.
-    fn group_into_calls(&self, mut jobs: Vec<Job>) -> Vec<Vec<Job>> {
-        let alone = jobs.extract_if(.., |job| job.needs_own_call()).map(|job| vec![job]);
-        let mut calls: Vec<_> = alone.collect();
-        if self.router.url.topology == Topology::Cluster {
-            let mut by_tag: [Vec<Job>; Tag::COUNT] = Default::default();
-            jobs.into_iter().for_each(|job| by_tag[job.work.tag().index()].push(job));
-            calls.extend(by_tag);
-        } else {
-            calls.push(jobs);
-        }
-        calls.retain(|jobs| !jobs.is_empty());
-        calls
-    }
-
-    fn deliver(&self, jobs: Vec<Job>, reply: &Value, sent: Micros) -> Result<(), Fault> {
+    fn deliver(&self, mut jobs: Vec<Job>, reply: &Value, sent: Micros) -> Result<(), Fault> {
         match jobs.first().map(|job| &job.work) {
             Some(Work::Errand(_)) => {
-                jobs.into_iter().for_each(|job| job.answer_all(|| Answer::Replied(reply.clone())))
+                jobs.iter_mut().for_each(|job| job.answer_all(|| Answer::Replied(reply.clone())))
             }
             Some(Work::Import(_)) => {
-                jobs.into_iter().for_each(|job| job.answer_all(|| Answer::Adjusted))
+                jobs.iter_mut().for_each(|job| job.answer_all(|| Answer::Adjusted))
             }
             _ => {
-                let outcomes = wire::decode(reply, &jobs).ok_or(Fault::Garbled)?;
+                let Decoded { outcomes, strayed } =
+                    wire::decode(reply, &jobs).ok_or(Fault::Garbled)?;
+                for index in strayed.into_iter().rev() {
+                    let mut job = jobs.remove(index);
+                    job.detour.declared = true;
+                    self.node.resubmit(job);
+                }
                 self.deliver_outcomes(
                     jobs,
                     &outcomes,
@@ -211,25 +201,26 @@ impl Driver {
     }
 
     /// Callers are answered last, so that their next requests find what this reply has taught.
-    fn deliver_outcomes(&self, jobs: Vec<Job>, outcomes: &[Outcome], trip: Trip) {
+    fn deliver_outcomes(&self, mut jobs: Vec<Job>, outcomes: &[Outcome], trip: Trip) {
         self.router.calls.fetch_add(1, Relaxed);
         let mut rest = outcomes;
-        let own =
-            |job: Job| (rest.split_off(..job.work.counters().count()).unwrap_or_default(), job);
-        let done: Vec<_> = jobs.into_iter().map(own).collect();
-        self.router.refusals.learn(done.iter().map(|(outcomes, job)| (job, *outcomes)), trip);
-        for (outcomes, job) in done {
-            self.router.account_for(&job, outcomes, trip);
+        let own = |job: &Job| rest.split_off(..job.work.counters().count()).unwrap_or_default();
+        let outcomes: Vec<_> = jobs.iter().map(own).collect();
+        self.router.refusals.learn(jobs.iter().zip(outcomes.iter().copied()), trip);
+        for (job, outcomes) in jobs.iter_mut().zip(outcomes) {
+            self.router.account_for(job, outcomes, trip);
             job.answer(outcomes);
         }
     }
 
     /// Sends jobs again only if the error says that the script did not run.
-    fn redirect(&self, jobs: Vec<Job>, error: RedisError) -> Result<(), Fault> {
+    fn redirect(&self, call: Call, error: RedisError) -> Result<(), Fault> {
+        let Call { jobs, spans_slots } = call;
         let cluster = self.router.url.topology == Topology::Cluster;
         let code = error.code().unwrap_or_default();
         let node = match (code, self.node.address.redirect(&error)) {
             ("NOSCRIPT", _) => self.node.clone(),
+            ("MOVED" | "ASK", _) if spans_slots => self.node.clone(),
             ("TRYAGAIN", _) if cluster => self.node.clone(),
             ("MOVED" | "ASK", Some(target)) if cluster => self.router.node_at(&target),
             // Decisions need fewer permissions than errands, and can go on.
@@ -243,6 +234,8 @@ impl Driver {
         for mut job in jobs.into_iter().rev() {
             let detour = &mut job.detour;
             match code {
+                // That was about the first page alone.
+                "MOVED" | "ASK" | "TRYAGAIN" if spans_slots => detour.declared = true,
                 "MOVED" => {
                     self.router.route(job.work.tag(), &node.address);
                     detour.asking = false;

@@ -64,7 +64,10 @@ impl Fault {
             Self::Io(error) => error.kind() == io::ErrorKind::InvalidData,
             Self::Redis(error) => {
                 matches!(error.kind(), ErrorKind::AuthenticationFailed | ErrorKind::Parse)
-                    || matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "CROSSSLOT"))
+                    || matches!(
+                        error.code(),
+                        Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "CROSSSLOT" | "FORMAT")
+                    )
                     || error.code() == Some("ERR") && !error.to_string().contains("max number")
             }
         }

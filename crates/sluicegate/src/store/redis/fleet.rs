@@ -17,7 +17,9 @@ use crate::store::{Counter, board::Notice};
 
 const BEAT_EVERY: Duration = Duration::from_millis(400);
 /// Notices sent, and fetched, in one call.
-const PAGE: usize = 500;
+const PAGE: usize = 128;
+/// If a call clears out more lapsed notices than this, many more are left.
+const MANY_LAPSED: usize = 32;
 /// After an outage the others need this many beats to return, so a lower count is not believed.
 const BEATS_TO_RETURN: u32 = 4;
 
@@ -34,7 +36,7 @@ pub(super) struct Heartbeat {
 
 impl Heartbeat {
     pub(super) fn new(shared: Arc<Shared>, instance: Option<u64>) -> Self {
-        let instance = instance.map(|id| format!("@{id:016x}")).unwrap_or_default();
+        let instance = instance.map(|id| format!("{id:016x}")).unwrap_or_default();
         Self { shared, instance, seen: 0, steady_beats: BEATS_TO_RETURN }
     }
 
@@ -55,7 +57,8 @@ impl Heartbeat {
     /// Returns whether there is more to exchange, or `None` if the store failed.
     async fn beat(&mut self) -> Option<bool> {
         let Shared { router, board, .. } = &*self.shared;
-        let keys = ["fleet", "notices", "order"].map(|name| router.layout.named(Tag::FLEET, name));
+        let mut keys = vec![router.layout.format(Tag::FLEET)];
+        keys.extend(["fleet", "notices", "order"].map(|key| router.layout.named(Tag::FLEET, key)));
         let mut call = Errand::new(&FLEET, Tag::FLEET, keys);
         call.arg(clock_argument(&router.clock)).arg(&self.instance).arg(&board.secret()[..]);
         call.arg(self.seen).arg(PAGE);
@@ -65,8 +68,8 @@ impl Heartbeat {
             call.arg(subject.to_bytes()).arg(notice.value).arg(lasts);
         }
 
-        let (others, secret, was_empty, news) =
-            router.run::<(u64, Vec<u8>, bool, Vec<News>)>(call).await?;
+        let (others, secret, was_empty, cleared, news) =
+            router.run::<(u64, Vec<u8>, bool, usize, Vec<News>)>(call).await?;
         board.mark_sent(&posted);
         board.adopt_secret(secret.try_into().ok()?);
         if was_empty {
@@ -86,6 +89,6 @@ impl Heartbeat {
             let notice = Notice { value: *value, until: now.saturating_add(lasts * 1_000) };
             board.receive(Counter::from_bytes(subject.as_array()?), notice, now);
         }
-        Some(posted.len() == PAGE || news.len() == PAGE)
+        Some(posted.len() == PAGE || news.len() == PAGE || cleared > MANY_LAPSED)
     }
 }

@@ -1,5 +1,7 @@
 //! A piece of work for one Redis node, and its answer.
 
+use std::collections::BTreeMap;
+
 use redis::{ToRedisArgs, Value};
 use sluicegate_core::Reading;
 use smallvec::SmallVec;
@@ -64,12 +66,22 @@ pub(super) struct Job {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Detour {
     pub hops: u8,
+    /// Its call must declare its pages, so that Redis says where they are.
+    pub declared: bool,
     /// It needs a script call of its own.
     pub alone: bool,
     /// The call must follow ASKING.
     pub asking: bool,
     /// The node does not have the script.
     pub uncached: bool,
+}
+
+/// The jobs that share a script call.
+pub(super) struct Call {
+    pub jobs: Vec<Job>,
+    /// In a Cluster, its pages are in several slots. Redis then vouches for the first alone, and
+    /// the script finds out whether the others are still on this node.
+    pub spans_slots: bool,
 }
 
 /// What the script found for one charge of a job.
@@ -107,8 +119,31 @@ impl Work {
     }
 }
 
+impl Call {
+    /// One call for all, but for errands and for jobs that have been turned away.
+    pub(super) fn group(mut jobs: Vec<Job>, cluster: bool) -> Vec<Self> {
+        let in_one_slot = |jobs| Self { jobs, spans_slots: false };
+        let alone = jobs.extract_if(.., |job| job.needs_own_call());
+        let mut calls: Vec<_> = alone.map(|job| in_one_slot(vec![job])).collect();
+        let mut by_slot = BTreeMap::<Tag, Vec<Job>>::new();
+        for job in jobs.extract_if(.., |job| job.detour.declared) {
+            by_slot.entry(job.work.tag()).or_default().push(job);
+        }
+        calls.extend(by_slot.into_values().map(in_one_slot));
+        if let Some(first) = jobs.first().map(|job| job.work.tag()) {
+            let spans_slots = cluster && jobs.iter().any(|job| job.work.tag() != first);
+            calls.push(Self { jobs, spans_slots });
+        }
+        calls
+    }
+
+    pub(super) fn follows_asking(&self) -> bool {
+        self.jobs.iter().any(|job| job.detour.asking)
+    }
+}
+
 impl Job {
-    pub(super) fn needs_own_call(&self) -> bool {
+    fn needs_own_call(&self) -> bool {
         self.detour.alone || matches!(self.work, Work::Import(_) | Work::Errand(_))
     }
 
@@ -119,18 +154,18 @@ impl Job {
         enforced.fold(self.callers.len() as u64, |least, (_, outcome)| least.min(outcome.fitting))
     }
 
-    pub(super) fn answer_all(self, answer: impl Fn() -> Answer) {
-        for caller in self.callers {
+    pub(super) fn answer_all(&mut self, answer: impl Fn() -> Answer) {
+        for caller in self.callers.drain(..) {
             // A caller may have left.
             let _ = caller.send(answer());
         }
     }
 
     /// Gives each caller the verdicts that it would have had if the requests had gone in turn.
-    pub(super) fn answer(self, outcomes: &[Outcome]) {
+    pub(super) fn answer(&mut self, outcomes: &[Outcome]) {
         let Work::Decide(charges) = &self.work else { return self.answer_all(|| Answer::Adjusted) };
         let passing = self.passing(outcomes);
-        for (turn, caller) in (0..).zip(self.callers) {
+        for (turn, caller) in (0..).zip(self.callers.drain(..)) {
             let verdicts =
                 charges.iter().zip(outcomes).map(|(charge, &Outcome { fitting, mut reading })| {
                     let (taken, cost) = (fitting.min(passing), charge.demand.cost);

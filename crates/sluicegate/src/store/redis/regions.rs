@@ -28,7 +28,7 @@ const PUBLISH_EVERY: Duration = Duration::from_millis(200);
 /// Totals sent in one call.
 const PAGE: usize = 512;
 /// Totals that a lane holds while its own region's Redis fails.
-const MOST_PENDING: usize = 16_384;
+const MOST_PENDING: usize = 4_096;
 
 /// Another region, and what is on its way there.
 pub(super) struct Peer {
@@ -61,7 +61,8 @@ pub(super) struct Parcel {
 
 impl Peer {
     pub(super) fn new(name: String, origin: String, router: Arc<Router>) -> Self {
-        Self { name, origin, router, lanes: Default::default(), dropped: AtomicU64::new(0) }
+        let lanes = std::array::from_fn(|_| Lane::default());
+        Self { name, origin, router, lanes, dropped: AtomicU64::new(0) }
     }
 
     pub(super) fn record(&self, tag: Tag, slice: Slice, units: i64) {

@@ -47,7 +47,6 @@ pub(super) struct Router {
     routes: RwLock<Routes>,
 }
 
-#[derive(Default)]
 struct Routes {
     by_tag: [Option<Arc<Node>>; Tag::COUNT],
     /// Includes nodes that a slot is only moving to.
@@ -78,7 +77,7 @@ impl Router {
             calls: AtomicU64::new(0),
             latency: Histogram::default(),
             closed: AtomicBool::new(false),
-            routes: RwLock::default(),
+            routes: RwLock::new(Routes { by_tag: [const { None }; _], by_address: HashMap::new() }),
         }
     }
 

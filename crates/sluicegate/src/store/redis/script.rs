@@ -12,7 +12,8 @@ macro_rules! script {
     ($($part:ident = $file:literal),*; $main:literal) => {
         LazyLock::new(|| Script::new(concat!(
             // With this line, Redis refuses the whole script on a replica or when out of memory.
-            "#!lua\n",
+            // The flag lets a batch use all of a Cluster node's slots.
+            "#!lua flags=allow-cross-slot-keys\n",
             $("local function ", stringify!($part), "(...)\n", include_str!($file), "end\n",)*
             include_str!($main),
         )))
@@ -24,17 +25,24 @@ pub(super) static DECIDE: LazyLock<Script> = script! {
     mul_div = "lua/mul_div.lua",
     window_end = "lua/window_end.lua",
     advance_window = "lua/advance_window.lua",
+    sweep = "lua/sweep.lua",
+    open_log = "lua/open_log.lua",
     adjust = "lua/adjust.lua",
     first_delivery = "lua/first_delivery.lua",
     load_logs = "lua/logs.lua",
     load_pages = "lua/pages.lua";
     "lua/decide.lua"
 };
-pub(super) static FLEET: LazyLock<Script> = script!(read_clock = "lua/clock.lua"; "lua/fleet.lua");
+pub(super) static FLEET: LazyLock<Script> = script! {
+    read_clock = "lua/clock.lua",
+    check_format = "lua/check_format.lua";
+    "lua/fleet.lua"
+};
 pub(super) static OUTBOX: LazyLock<Script> =
     script!(read_clock = "lua/clock.lua"; "lua/outbox.lua");
 pub(super) static RECORDS: LazyLock<Script> = script!(; "lua/records.lua");
-pub(super) static PROBE: LazyLock<Script> = script!(; "lua/probe.lua");
+pub(super) static PROBE: LazyLock<Script> =
+    script!(check_format = "lua/check_format.lua"; "lua/probe.lua");
 
 pub(super) struct Script {
     source: &'static str,

@@ -2,11 +2,14 @@
 //!
 //! KEYS has a page for each charge or adjustment. ARGV is the clock, and three MessagePack arrays:
 //! the batch's distinct [`Terms`], and for each key the number of its terms and its field. An
-//! import adds a key and an argument: its record and its number.
+//! import adds a key and an argument: its record and its number. A Cluster wants all of KEYS in one
+//! slot, so a call that [spans slots](Call::spans_slots) has only its first page there, and all of
+//! them in a fourth array.
 //!
 //! The reply is a run of MessagePack values: the time, then each key's counter, with a job's last
 //! charge first. A counter comes as it is stored, unless some of the job's requests did not fit:
-//! then it is `false`, how many did, its three numbers, and a log's blocking entry.
+//! then it is `false`, how many did, its three numbers, and a log's blocking entry. It is `true`
+//! if the node no longer has an undeclared page.
 
 use indexmap::IndexSet;
 use redis::{Cmd, Value};
@@ -20,7 +23,7 @@ use sluicegate_core::{
 };
 
 use super::{
-    job::{Errand, Job, Outcome, Work},
+    job::{Call, Errand, Job, Outcome, Work},
     layout::Layout,
     script::{DECIDE, clock_argument},
 };
@@ -51,7 +54,8 @@ enum Task {
     Adjust(Change),
 }
 
-pub(super) fn encode(jobs: &[Job], layout: &Layout, clock: &Clock) -> Cmd {
+pub(super) fn encode(call: &Call, layout: &Layout, clock: &Clock) -> Cmd {
+    let Call { jobs, spans_slots } = call;
     let cached = !jobs.iter().any(|job| job.detour.uncached);
     let import = match jobs.first().map(|job| &job.work) {
         Some(Work::Errand(Errand { script, keys, arguments, .. })) => {
@@ -61,23 +65,28 @@ pub(super) fn encode(jobs: &[Job], layout: &Layout, clock: &Clock) -> Cmd {
         _ => None,
     };
     let keys = jobs.iter().map(|job| job.work.counters().count()).sum();
-    let mut call = DECIDE.call(cached, keys + usize::from(import.is_some()));
+    let declared = if *spans_slots { 1 } else { keys };
+    let mut command = DECIDE.call(cached, declared + usize::from(import.is_some()));
     let mut distinct = IndexSet::<Terms, ahash::RandomState>::default();
-    let (mut numbers, mut fields, mut key) = (Packer::list(keys), Packer::list(keys), Vec::new());
-    for job in jobs {
-        for (counter, terms) in job.work.counters().zip(terms_of(job)) {
-            layout.page(counter, &mut key);
-            call.arg(&key[..]);
-            numbers.numbers([distinct.insert_full(terms).0 as i64 + 1]);
-            fields.string(&Layout::field(counter));
+    let (mut numbers, mut fields) = (Packer::list(keys, 2), Packer::list(keys, 9));
+    let (mut undeclared, mut page) = (spans_slots.then(|| Packer::list(keys, 48)), Vec::new());
+    let parts = jobs.iter().flat_map(|job| job.work.counters().zip(terms_of(job)));
+    for (index, (counter, terms)) in parts.enumerate() {
+        layout.page(counter, &mut page);
+        if index < declared {
+            command.arg(&page[..]);
         }
+        undeclared.iter_mut().for_each(|pages| pages.string(&page));
+        numbers.numbers([distinct.insert_full(terms).0 as i64 + 1]);
+        fields.string(&Layout::field(counter));
     }
-    let mut all_terms = Packer::list(distinct.len());
+    let mut all_terms = Packer::list(distinct.len(), 64);
     distinct.iter().for_each(|terms| terms.pack(&mut all_terms));
-    let input = [all_terms, numbers, fields].map(|list| list.0.into_vec()).concat();
-    call.arg(import.map(|import| &import.record));
-    call.arg(clock_argument(clock)).arg(input).arg(import.map(|import| import.number));
-    call
+    let mut input = all_terms.0.into_vec();
+    [numbers, fields].iter().chain(&undeclared).for_each(|list| input.extend(list.0.as_slice()));
+    command.arg(import.map(|import| &import.record));
+    command.arg(clock_argument(clock)).arg(input).arg(import.map(|import| import.number));
+    command
 }
 
 fn terms_of(job: &Job) -> impl Iterator<Item = Terms> {
@@ -155,8 +164,8 @@ fn units(units: u64) -> i64 {
 struct Packer(ByteBuf);
 
 impl Packer {
-    fn list(len: usize) -> Self {
-        let mut bytes = ByteBuf::with_capacity(len * 9 + 64);
+    fn list(len: usize, bytes_each: usize) -> Self {
+        let mut bytes = ByteBuf::with_capacity(len * bytes_each + 8);
         let _ = encode::write_array_len(&mut bytes, len as u32);
         Self(bytes)
     }
@@ -183,23 +192,37 @@ impl Packer {
     }
 }
 
-/// The outcome for every key of `jobs`, in order. `None` if the reply is not the script's.
-pub(super) fn decode(reply: &Value, jobs: &[Job]) -> Option<Vec<Outcome>> {
+/// What the script did with a call.
+pub(super) struct Decoded {
+    /// For every key of the jobs that ran, in order.
+    pub outcomes: Vec<Outcome>,
+    /// The indexes of the other jobs. They have charged nothing, because a page was not there.
+    pub strayed: Vec<usize>,
+}
+
+/// `None` if the reply is not the script's.
+pub(super) fn decode(reply: &Value, jobs: &[Job]) -> Option<Decoded> {
     let Value::BulkString(bytes) = reply else { return None };
     let mut reply = Reply(bytes);
     let now = reply.number()?;
-    let mut outcomes = Vec::with_capacity(jobs.len());
-    for job in jobs {
-        let (start, repeats) = (outcomes.len(), job.callers.len() as u64);
-        for charge in job.work.charges().iter().rev() {
-            outcomes.push(reply.outcome(charge.quota, charge.demand, repeats, now)?);
+    let (mut outcomes, mut strayed) = (Vec::with_capacity(jobs.len()), Vec::new());
+    for (index, job) in jobs.iter().enumerate() {
+        let (start, repeats, mut ran) = (outcomes.len(), job.callers.len() as u64, true);
+        let charges = job.work.charges().iter().rev().map(|each| (each.quota, each.demand));
+        let adjustments = job.work.adjustments().iter().map(|each| (each.quota, Demand::new(0)));
+        for (quota, demand) in charges.chain(adjustments) {
+            match reply.skip(Marker::True) {
+                true => ran = false,
+                false => outcomes.push(reply.outcome(quota, demand, repeats, now)?),
+            }
         }
         outcomes[start..].reverse();
-        for adjustment in job.work.adjustments() {
-            outcomes.push(reply.outcome(adjustment.quota, Demand::new(0), 0, now)?);
+        if !ran {
+            outcomes.truncate(start);
+            strayed.push(index);
         }
     }
-    Some(outcomes)
+    Some(Decoded { outcomes, strayed })
 }
 
 struct Reply<'a>(&'a [u8]);
@@ -212,12 +235,9 @@ impl Reply<'_> {
         repeats: u64,
         now: Micros,
     ) -> Option<Outcome> {
-        let fitting = match self.0.strip_prefix(&[Marker::False.to_u8()]) {
-            Some(rest) => {
-                self.0 = rest;
-                self.number()?
-            }
-            None => self.number().map(|_kept_until| repeats)?,
+        let fitting = match self.skip(Marker::False) {
+            true => self.number()?,
+            false => self.number().map(|_kept_until| repeats)?,
         };
         let (time, whole, part, last) =
             (self.number()?, self.number()?, self.number()?, self.last()?);
@@ -234,6 +254,10 @@ impl Reply<'_> {
             }
         };
         Some(Outcome { fitting, reading: Reading::take(quota, demand, state, now) })
+    }
+
+    fn skip(&mut self, marker: Marker) -> bool {
+        self.0.strip_prefix(&[marker.to_u8()]).inspect(|rest| self.0 = rest).is_some()
     }
 
     fn number(&mut self) -> Option<u64> {

@@ -39,6 +39,7 @@ enum Action {
     Reset,
     Backdate { age: usize },
     Refund { age: usize },
+    RefundSince { age: usize },
 }
 
 fn rule() -> impl Strategy<Value = Rule> {
@@ -119,6 +120,11 @@ async fn play<S: Store>(
                     rig.adjust(&charge, Change::Backdated(5 * charge.demand.cost, stamp.at)).await;
                 }
             }
+            Action::RefundSince { age } => {
+                if let Some(&(charge, stamp)) = charged.iter().rev().nth(age) {
+                    rig.adjust(&charge, Change::Refund(age as u64, stamp)).await;
+                }
+            }
             Action::Refund { age } => {
                 if let Some(index) = charged.len().checked_sub(age + 1) {
                     let (charge, stamp) = charged.remove(index);
@@ -142,14 +148,43 @@ fn without_noise(mut reading: Reading) -> Reading {
     reading
 }
 
+/// Histories that grow a log into a tree, and then cut, search and refund it anywhere.
+fn long_log() -> impl Strategy<Value = (Vec<Rule>, Vec<Step>)> {
+    let quotas = ["100000/min", "9000/min"].map(|limit| quota(Algorithm::SlidingLog, limit));
+    let elapsed = prop_oneof![3_000 => 0.0..0.0005, 2 => 0.0..1.0, 1 => -0.3..0.0];
+    let cost = prop_oneof![200 => 0.0..0.00004, 1 => 0.0..0.02, 4 => 0.9..1.0];
+    let action = prop_oneof![
+        3_000 => Just(Action::Decide { repeats: 1, patience: None }),
+        200 => (0..10usize).prop_map(|age| Action::Refund { age }),
+        100 => (0..2_500usize).prop_map(|age| Action::Refund { age }),
+        4 => (0..2_500usize).prop_map(|age| Action::RefundSince { age }),
+    ];
+    let step = (elapsed, prop::bool::weighted(0.05), cost, action).prop_map(
+        |(elapsed, other, cost, action)| Step { elapsed, quota: other.into(), cost, action },
+    );
+    (Just(vec![Rule { quotas, shadow: false }]), vec(step, 5_000))
+}
+
 #[test]
 fn lua_and_rust_agree() {
+    agree_on(150, (vec(rule(), 1..=RULES.len()), vec(step(), 1..200)));
+}
+
+#[test]
+fn lua_and_rust_agree_on_long_logs() {
+    agree_on(4, long_log());
+}
+
+fn agree_on(cases: u32, histories: impl Strategy<Value = (Vec<Rule>, Vec<Step>)>) {
     let redis = Redis::start();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let defaults = Config::with_cases(150);
-    let config = Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..defaults };
+    let config = Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_time: 20_000,
+        ..Config::with_cases(cases)
+    };
     let case = AtomicU32::new(0);
-    let histories = (vec(rule(), 1..=RULES.len()), vec(step(), 1..200));
     let result = TestRunner::new(config).run(&histories, |(rules, steps)| {
         runtime.block_on(async {
             let lua = Rig::redis(&redis.url(), &case.fetch_add(1, Relaxed).to_string()).await;

@@ -25,7 +25,7 @@ async fn notices_and_the_secret_reach_every_instance_and_outlive_the_store() {
     assert_eq!(there.store.board().notice(&subject(1), notice.until), None);
 
     redis.restart();
-    eventually("the notices are back", || redis.query::<u32>("HLEN app:1:{18}:notices") == 1_200);
+    eventually("the notices are back", || redis.query::<u32>("HLEN app:1:{mm}:notices") == 1_200);
     let newcomer = Rig::redis(&redis.url(), "app").await;
     assert!(!knows(&newcomer, 0) && (1..1_200).all(|n| knows(&newcomer, n)));
     assert_eq!(newcomer.store.board().secret(), here.store.board().secret());

@@ -4,6 +4,7 @@ mod conformance;
 mod differential;
 mod fleet;
 mod pages;
+mod work;
 
 use std::time::{Duration, SystemTime};
 

@@ -1,23 +1,9 @@
 //! What Redis holds, and for how long.
 
 use super::*;
-use crate::Algorithm::*;
 
-fn pages(redis: &Redis) -> Vec<String> {
-    redis.keys().into_iter().filter(|key| !key.ends_with(":fleet")).collect()
-}
-
-#[tokio::test]
-async fn names_and_values_are_version_1_of_the_format() {
-    let redis = Redis::start();
-    let rig = Rig::redis(&redis.url(), "app").await;
-    assert!(rig.check(quota(TokenBucket, "60/min"), 2).await.allowed());
-
-    assert_eq!(pages(&redis), ["app:1:{105}:e4bff6bba01ca8a3:08a5"]);
-    let values: Vec<Vec<u8>> = redis.query(&format!("HVALS {}", pages(&redis)[0]));
-    // Kept until, time, whole units, part of a unit, count.
-    let counter = b"\xce\x6b\x38\xe6\xff\xcf\x00\x06\x64\x14\xfe\xf7\x30\x00\x02\x00\x3c";
-    assert_eq!(values[0], counter);
+pub(super) fn pages(redis: &Redis) -> Vec<String> {
+    redis.keys().into_iter().filter(|key| key.matches(':').count() == 4).collect()
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ local kind, period, count, units = unpack(terms, 1, 4)
 local stamp_time, stamp_held = terms[13], terms[14]
 
 local resets = terms[7]
-if resets and kind == 'log' then return logs.reset(key, field, entries) end
+if resets and kind == 'log' then return now, 0, now, '' end
 if resets then return time, 0, 0, entries end
 
 if units >= 0 then units = math.max(math.min(units, room), 0) end
@@ -19,12 +19,12 @@ if stamp_time and (kind == 'fixed' or kind == 'sliding') then
   end
 elseif units >= 0 then
   if kind == 'log' and units > 0 then
-    time, entries = logs.push(key, field, entries, time, units)
+    time, entries = logs.push(key, field, period, time, whole, part, entries, units)
   end
   whole = whole + units
 elseif kind == 'log' then
-  if stamp_time + period > now then
-    return logs.refund(key, field, entries, time, whole, part, -units, stamp_time)
+  if whole > 0 and stamp_time <= time and stamp_time + period > now then
+    return open_log(key, field, period, now, whole, part, entries).refund(-units, stamp_time)
   end
 else
   -- What has drained since the charge was refunded by time.

@@ -11,11 +11,11 @@
 --
 -- A function call costs Redis a tenth of a microsecond, so `step` does the usual work itself.
 
-local KEYS, call, pack, unpack_values = KEYS, redis.call, cmsgpack.pack, cmsgpack.unpack
-local unpack = unpack
+local call, pack, unpack_values, unpack = redis.call, cmsgpack.pack, cmsgpack.unpack, unpack
 
 local now = read_clock(ARGV[1])
-local all_terms, terms_of, fields = unpack_values(ARGV[2])
+local all_terms, terms_of, fields, undeclared = unpack_values(ARGV[2])
+local pages, read = undeclared or KEYS, undeclared and redis.pcall or call
 local reply, replied = {pack(now)}, 1
 local keep, logs
 
@@ -23,16 +23,22 @@ local keep, logs
 -- writes on the way back, when every charge has had its say. Returns where the next request
 -- starts, and how many passed.
 local function step(index, passing)
-  local key, field, terms = KEYS[index], fields[index], all_terms[terms_of[index]]
+  local key, field, terms = pages[index], fields[index], all_terms[terms_of[index]]
   local kind, period, count, cost, most_in_use, repeats, enforced, more = unpack(terms, 1, 8)
 
   -- A limit of 0 leaves the counter alone: at such a rate it would never lapse.
-  local stored = count > 0 and call('HGET', key, field)
+  local stored = count > 0 and read('HGET', key, field)
   local kept_until, time, whole, part, extra
-  if stored then
-    kept_until, time, whole, part, extra = unpack_values(stored)
-  else
+  if not stored then
     kept_until, time, whole, part, extra = 0, now, 0, 0, count
+  elseif undeclared and stored.err then
+    -- The page has left this node. Nothing is charged, and the requests are sent again.
+    local after = more and step(index + 1, 0) or index + 1
+    replied = replied + 1
+    reply[replied] = pack(true)
+    return after, 0
+  else
+    kept_until, time, whole, part, extra = unpack_values(stored)
   end
 
   -- `extra` is the count that was in force, or a log's entries.
@@ -57,8 +63,13 @@ local function step(index, passing)
       room = math.min(room, most_backlog - (part > terms[10] and whole + 1 or whole))
     end
   elseif kind == 'log' then
-    logs = logs or load_logs(call, now)
-    time, whole, part, extra, changed = logs.advance(key, field, period, time, whole, part, extra)
+    logs = logs or load_logs(now)
+    changed = whole > 0 and (part <= now - period or time > now + period)
+    if changed then
+      time, whole, part, extra = logs.advance(key, field, period, time, whole, part, extra)
+    elseif whole == 0 then
+      time, part, extra = now, now, ''
+    end
     room = most_in_use - whole
   else
     if now >= time or part > 0 or time - now > period then
@@ -82,7 +93,9 @@ local function step(index, passing)
     if more then after, passing = step(after, passing) end
     local taken = (fitting < passing and fitting or passing) * cost
     if taken > 0 then
-      if kind == 'log' then time, extra = logs.push(key, field, extra, time, taken) end
+      if kind == 'log' then
+        time, extra = logs.push(key, field, period, time, whole, part, extra, taken)
+      end
       whole, changed = whole + taken, true
     end
   end
@@ -96,24 +109,24 @@ local function step(index, passing)
       value = pack(kept_until, time, whole, part, extra)
       call('HSET', key, field, value)
     else
-      keep = keep or load_pages(call, math.floor(now / 1e6))
+      keep = keep or load_pages(now)
       value = keep(key, field, lapses, period, time, whole, part, extra)
     end
   end
 
   if fitting < repeats then
-    local blocking = kind == 'log' and logs.blocking(key, field, extra, whole, part, most_in_use)
-    value = pack(false, fitting, time, whole, part, blocking or 0)
+    local blocking = part
+    if kind == 'log' and most_in_use >= 0 and whole > most_in_use + 1 then
+      blocking = open_log(key, field, period, now, whole, part, extra).blocking(most_in_use)
+    end
+    value = pack(false, fitting, time, whole, part, blocking)
   end
   replied = replied + 1
   reply[replied] = value or pack(0, time, whole, part, 0)
   return after, passing
 end
 
-local index, last = 1, #KEYS
-if ARGV[3] then
-  if not first_delivery(KEYS[last], ARGV[3]) then return '' end
-  last = last - 1
-end
+if ARGV[3] and not first_delivery(KEYS[#KEYS], ARGV[3]) then return '' end
+local index, last = 1, #fields
 while index <= last do index = step(index, 2^52) end
 return table.concat(reply)

@@ -1,57 +1,69 @@
 -- One instance's heartbeat. It counts itself among the living, agrees on the fleet's secret, and
 -- exchanges notices. Times are in milliseconds.
 --
--- `fleet` holds the secret, the number of the newest notice, and each instance's last heartbeat.
--- A notice is a member of `order`, scored by its number, and a field of `notices`.
+-- `fleet` holds each instance's last heartbeat, and in the field '' what they share. A notice is a
+-- member of `order`, scored by its number, and a field of `notices`.
 
-local fleet, notices, order = KEYS[1], KEYS[2], KEYS[3]
+local format, fleet, notices, order = unpack(KEYS)
 local now = math.floor(read_clock(ARGV[1]) / 1000)
-local instance, secret, seen, page_size = ARGV[2], ARGV[3], ARGV[4], ARGV[5]
-local FIRST_POSTED, SILENT_FOR, KEPT_FOR = 6, 1500, 86400
+local instance, own_secret, seen, page_size = unpack(ARGV, 2, 5)
+local FIRST_POSTED, SILENT_FOR, COUNT_EVERY, KEPT_FOR = 6, 1500, 100, '86400'
+-- Seconds in which to empty the keys step by step. Redis stalls while it expires a large one.
+local TIME_TO_EMPTY = 60
 local call = redis.call
+
+local other_format = check_format(format)
+if other_format then return other_format end
+call('HSET', format, 'format', '1')
+call('EXPIRE', format, KEPT_FOR)
 
 local function outlast(key, seconds)
   seconds = string.format('%d', seconds)
   if call('EXPIRE', key, seconds, 'NX') == 0 then call('EXPIRE', key, seconds, 'GT') end
 end
 
-local roll, instances = call('HGETALL', fleet), 0
-local shared = {}
-for i = 1, #roll, 2 do
-  local name, value = roll[i], roll[i + 1]
-  if name:sub(1, 1) ~= '@' then
-    shared[name] = value
-  elseif math.abs(now - value) > SILENT_FOR then
-    call('HDEL', fleet, name)
-  elseif name ~= instance then
-    instances = instances + 1
+local shared = call('HGET', fleet, '')
+local secret, newest, cursor, instances, counted = own_secret, 0, '0', 0, 0
+if shared then secret, newest, cursor, instances, counted = cmsgpack.unpack(shared) end
+
+if instance ~= '' then instances = instances + call('HSET', fleet, instance, now) end
+-- If every heartbeat read the roll, the cost would grow with the square of the fleet.
+if math.abs(now - counted) >= COUNT_EVERY then
+  local roll = call('HGETALL', fleet)
+  instances, counted = 0, now
+  for i = 1, #roll, 2 do
+    if roll[i] ~= '' then
+      local silent = math.abs(now - roll[i + 1]) > SILENT_FOR
+      if silent then call('HDEL', fleet, roll[i]) else instances = instances + 1 end
+    end
   end
 end
-if instance ~= '' then call('HSET', fleet, instance, now) end
 
 -- Numbers start from the clock, so they keep rising even if Redis loses its data.
-local newest, longest = math.max(tonumber(shared.newest or 0), now * 1000), 0
+newest = math.max(newest, now * 1000)
+local longest = 0
 for i = FIRST_POSTED, #ARGV, 3 do
   local subject, value, lasts = ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 2])
-  newest, longest = newest + 1, math.max(longest, lasts)
+  newest, longest = newest + 1, math.max(longest, lasts, 1)
   call('HSET', notices, subject, cmsgpack.pack(value, now + lasts))
   call('ZADD', order, newest, subject)
 end
 if longest > 0 then
-  outlast(notices, longest / 1000 + 2)
-  outlast(order, longest / 1000 + 2)
+  outlast(notices, longest / 1000 + TIME_TO_EMPTY)
+  outlast(order, longest / 1000 + TIME_TO_EMPTY)
 end
 
 -- Clears out lapsed notices faster than they can be posted.
-local scan = call('HSCAN', notices, shared.cursor or '0', 'COUNT', 64 + #ARGV)
-for i = 1, #scan[2], 2 do
+local scan, lapsed = call('HSCAN', notices, cursor, 'COUNT', 128 + #ARGV), {}
+for i = 1, math.min(#scan[2], 2000), 2 do
   local _, lapses = cmsgpack.unpack(scan[2][i + 1])
-  if lapses <= now then
-    call('HDEL', notices, scan[2][i])
-    call('ZREM', order, scan[2][i])
-  end
+  if lapses <= now then lapsed[#lapsed + 1] = scan[2][i] end
 end
-call('HSET', fleet, 'secret', shared.secret or secret, 'newest', newest, 'cursor', scan[1])
+if #lapsed > 0 then
+  call('HDEL', notices, unpack(lapsed))
+  call('ZREM', order, unpack(lapsed))
+end
+call('HSET', fleet, '', cmsgpack.pack(secret, newest, scan[1], instances, counted))
 call('EXPIRE', fleet, KEPT_FOR)
 
 local news = {}
@@ -63,4 +75,5 @@ for i = 1, #listed, 2 do
   if notice then value, lapses = cmsgpack.unpack(notice) end
   news[#news + 1] = {tonumber(listed[i + 1]), listed[i], value, math.max(lapses - now, 0)}
 end
-return {instances, shared.secret or secret, shared.secret and 0 or 1, news}
+local others = instance ~= '' and instances - 1 or instances
+return {others, secret, shared and 0 or 1, #lapsed, news}

@@ -7,7 +7,7 @@
 local totals, parcel = KEYS[1], KEYS[2]
 local now = math.floor(read_clock(ARGV[1]) / 1000)
 local confirmed, can_carry, longest = ARGV[2], ARGV[3] == '1', tonumber(ARGV[4])
-local FIRST_ADDED, MOST_TOTALS, PARCEL_SIZE, CARRIED_FOR, KEPT_FOR = 5, 65536, 128, 1200, 604800
+local FIRST_ADDED, MOST_TOTALS, PARCEL_SIZE, CARRIED_FOR, KEPT_FOR = 5, 16384, 128, 1200, 604800
 local call = redis.call
 
 local state = {}

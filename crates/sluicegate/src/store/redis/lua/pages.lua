@@ -5,46 +5,33 @@
 -- last, so most writes need not come here. The field '' is the page's header: when it expires,
 -- when it is next swept, and where that sweep begins.
 
-local call, second = ...
-local pack, unpack_values = cmsgpack.pack, cmsgpack.unpack
+local now = ...
+local call, pack, unpack_values = redis.call, cmsgpack.pack, cmsgpack.unpack
 
-local HEADER, COUNTER_FIELD_SIZE = '', 8
-local LAST_SECOND = 4294967295
+local HEADER, LAST_SECOND = '', 4294967295
+local second = (now - now % 1e6) / 1e6
 
--- One bounded step of a sweep. Returns where the next begins, or '0' at the end.
-local function sweep(key, cursor)
-  local scan = call('HSCAN', key, cursor, 'COUNT', '128')
-  local found, lapsed = scan[2], {}
-  for i = 1, #found, 2 do
-    local field = found[i]
-    if #field == COUNTER_FIELD_SIZE and #lapsed < 1000 then
-      local kept_until, _, _, _, entries = unpack_values(found[i + 1])
-      if kept_until <= second then
-        lapsed[#lapsed + 1] = field
-        if type(entries) == 'string' then
-          local first, last = struct.unpack('<I4I4', entries)
-          for chunk = first, last - 1 do call('HDEL', key, field .. chunk) end
-        end
-      end
-    end
-  end
-  if #lapsed > 0 then call('HDEL', key, unpack(lapsed)) end
-  return scan[1]
-end
+-- The fields that this call may still sweep. Every page is due at once when a window ends.
+local allowance, EARNED_BY_WRITE = 128, 8
+-- Redis takes as long to format a number as to run a command.
+local last_life, last_life_text
 
--- Writes a counter, whose values are the last arguments, and returns it as it is stored.
-return function(key, field, lapses, period, ...)
+-- Writes a counter, and returns it as it is stored.
+return function(key, field, lapses, period, time, whole, part, extra)
   local seconds = period < 10e6 and 10 or (period - period % 1e6) / 1e6
-  local slack, sweep_every = seconds < 60 and seconds or 60, seconds < 86400 and seconds or 86400
+  local sweep_every = seconds < 86400 and seconds or 86400
   local needed = lapses < LAST_SECOND * 1e6 and (lapses - lapses % 1e6) / 1e6 + 1 or LAST_SECOND
   if needed <= second then needed = second + 1 end
+  -- The slack varies, or Redis would stall to expire all of a window's pages in one second.
+  local wanted = needed + (seconds < 60 and 10 + now % 10 or 30 + now % 30)
 
   local header = call('HGET', key, HEADER)
   local expires, sweep_at, cursor = 0, second + sweep_every, '0'
   if header then expires, sweep_at, cursor = unpack_values(header) end
-  local outlives, sweep_due = needed > expires, second >= sweep_at
-  if outlives then expires = needed + slack end
-  local value = pack(expires < needed + slack and expires or needed + slack, ...)
+  allowance = allowance + EARNED_BY_WRITE
+  local outlives, sweep_due = needed > expires, second >= sweep_at and allowance > 0
+  if outlives then expires = wanted end
+  local value = pack(expires < wanted and expires or wanted, time, whole, part, extra)
 
   if not (outlives or sweep_due) then
     call('HSET', key, field, value)
@@ -53,10 +40,16 @@ return function(key, field, lapses, period, ...)
   if sweep_due then
     -- First, so that the sweep does not take this counter for lapsed.
     call('HSET', key, field, value)
-    cursor = sweep(key, cursor)
+    local fields
+    cursor, fields = sweep(key, cursor, '128', second)
+    allowance = allowance - fields - EARNED_BY_WRITE
     if cursor == '0' then sweep_at = second + sweep_every end
   end
   call('HSET', key, field, value, HEADER, pack(expires, sweep_at, cursor))
-  if outlives then call('EXPIRE', key, expires - second) end
+  if outlives then
+    local life = expires - second
+    if life ~= last_life then last_life, last_life_text = life, string.format('%d', life) end
+    call('EXPIRE', key, last_life_text)
+  end
   return value
 end

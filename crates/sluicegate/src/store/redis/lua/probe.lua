@@ -7,4 +7,4 @@ for _, command in ipairs({
     return redis.error_reply('NOPERM this user may not run ' .. command[1] .. ' on ' .. KEYS[1])
   end
 end
-return redis.acl_check_cmd('TIME') and 1 or 0
+return check_format(KEYS[1]) or redis.acl_check_cmd('TIME') and 1 or 0
