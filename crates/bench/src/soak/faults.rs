@@ -1,0 +1,108 @@
+//! What is done to Redis, and when.
+
+use std::{collections::HashMap, mem, ops::Range, thread, time::Duration};
+
+use testkit::{Redis, Sentinels, eventually};
+
+use crate::{Time, now};
+
+/// An instance notices within this time that its store is back, or that the rules have changed.
+pub(crate) const RECOVERY: Duration = Duration::from_secs(2);
+/// Over the store's timeout, and under the second after which the Sentinels fail over.
+const BRIEF_PAUSE: Duration = Duration::from_millis(700);
+
+type Fields = HashMap<String, String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    BriefPause,
+    /// The primary is frozen until another has taken its place.
+    LongPause,
+    OrderedFailover,
+    PrimaryKilled,
+    /// Both servers are killed. The primary has saved nothing, so both end up empty.
+    AllDataLost,
+}
+
+/// All data is lost only once, since that would hide a leak.
+pub(crate) fn schedule() -> impl Iterator<Item = Kind> {
+    use Kind::*;
+    let usual = [BriefPause, PrimaryKilled, OrderedFailover, LongPause];
+    [AllDataLost].into_iter().chain(usual.into_iter().cycle())
+}
+
+pub(crate) struct Fault {
+    pub(crate) kind: Kind,
+    /// From its start until instances have had time to notice that there is a primary again.
+    pub(crate) time: Range<Time>,
+    /// Whether Redis may have forgotten charges.
+    pub(crate) forgets: bool,
+}
+
+impl Fault {
+    /// Returns when the primary has a replica again, with `redis` naming each as what it now is.
+    pub(crate) fn inflict(kind: Kind, redis: &mut Sentinels) -> Self {
+        let (start, old_primary) = (now(), redis.primary.port());
+        let replica_is_named = |redis: &Sentinels| {
+            eventually("the replica is named", || named(redis) == Some(redis.replica.port()));
+        };
+        match kind {
+            Kind::BriefPause | Kind::LongPause => {
+                redis.primary.process().signal("STOP");
+                match kind {
+                    Kind::BriefPause => thread::sleep(BRIEF_PAUSE),
+                    _ => replica_is_named(redis),
+                }
+                redis.primary.process().signal("CONT");
+            }
+            Kind::OrderedFailover => redis.fail_over(),
+            Kind::PrimaryKilled => {
+                redis.primary.kill();
+                replica_is_named(redis);
+                redis.primary.restart();
+            }
+            Kind::AllDataLost => {
+                redis.replica.kill();
+                redis.primary.kill();
+                thread::sleep(BRIEF_PAUSE);
+                redis.primary.restart();
+                redis.replica.restart();
+            }
+        }
+        let time = start..now() + RECOVERY.as_secs_f64();
+        thread::sleep(RECOVERY);
+        eventually("there is a primary with a replica", || {
+            if named(redis) == Some(redis.replica.port()) {
+                mem::swap(&mut redis.primary, &mut redis.replica);
+            }
+            is_replica_in_step(&redis.replica) && sentinels_see_replica(redis)
+        });
+        let forgets = kind == Kind::AllDataLost || redis.primary.port() != old_primary;
+        Self { kind, time, forgets }
+    }
+
+    pub(crate) fn overlaps(&self, time: &Range<Time>) -> bool {
+        self.time.start <= time.end && time.start <= self.time.end
+    }
+}
+
+/// The primary's port, according to the Sentinel that has heard of the latest failover.
+fn named(redis: &Sentinels) -> Option<u16> {
+    let opinion = |sentinel: &Redis| {
+        let primary: Fields = sentinel.query("SENTINEL MASTER main");
+        let (_, port): (String, u16) = sentinel.query("SENTINEL GET-MASTER-ADDR-BY-NAME main");
+        Some((primary.get("config-epoch")?.parse::<u64>().ok()?, port))
+    };
+    redis.sentinels.iter().filter_map(opinion).max().map(|(_, port)| port)
+}
+
+fn is_replica_in_step(server: &Redis) -> bool {
+    server.info("master_link_status").as_deref() == Some("up")
+}
+
+fn sentinels_see_replica(redis: &Sentinels) -> bool {
+    redis.sentinels.iter().all(|sentinel| {
+        let replicas: Vec<Fields> = sentinel.query("SENTINEL REPLICAS main");
+        replicas.iter().any(|one| one["flags"] == "slave" && one["master-link-status"] == "ok")
+    })
+}

@@ -1,0 +1,101 @@
+//! Three instances under steady load, while their rules change and their Redis fails in every way.
+//! Afterwards the history is held to the bounds of docs/failures.md. `scripts/soak` starts it.
+
+mod faults;
+mod history;
+mod memory;
+mod rules;
+mod traffic;
+
+use std::{
+    process::{Command, ExitCode},
+    sync::OnceLock,
+    thread,
+    time::{Duration, SystemTime},
+};
+
+use testkit::{Sentinels, Sluicegate, eventually};
+
+use self::{faults::Fault, history::History, memory::Samples};
+
+const INSTANCES: usize = 3;
+/// Long enough that a busy machine is not taken for a failed store.
+const STORE_TIMEOUT: &str = "300ms";
+const FAULT_EVERY: Duration = Duration::from_secs(30);
+const PUSH_EVERY: Duration = Duration::from_secs(5);
+
+/// Seconds since the Unix epoch, on the clock that Redis uses.
+type Time = f64;
+
+fn now() -> Time {
+    SystemTime::UNIX_EPOCH.elapsed().expect("a clock after 1970").as_secs_f64()
+}
+
+fn sleep_until(time: Time) {
+    thread::sleep(Duration::from_secs_f64((time - now()).max(0.0)));
+}
+
+/// The `sluicegate` that was built beside this program.
+fn sluicegate(arguments: &[&str], store: &str) -> Command {
+    let this = std::env::current_exe().expect("this program's path");
+    let mut command = Command::new(this.with_file_name("sluicegate"));
+    command.args(arguments).args(["--store", store]);
+    command
+}
+
+fn main() -> ExitCode {
+    let minutes = std::env::args().nth(1).map_or(Ok(20), |minutes| minutes.parse::<u32>());
+    let Ok(minutes @ 2..=1_440) = minutes else {
+        eprintln!("usage: scripts/soak [MINUTES], from 2 to 1440 and by default 20");
+        return ExitCode::FAILURE;
+    };
+    let breaches = soak(60.0 * f64::from(minutes));
+    breaches.iter().take(40).for_each(|breach| println!("BREACH: {breach}"));
+    println!("{} breaches", breaches.len());
+    if breaches.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn soak(seconds: f64) -> Vec<String> {
+    let mut redis = Sentinels::start();
+    let store = &redis.url();
+    assert!(rules::push(store, 0), "the first push failed");
+    let serve = ["serve", "--rules=store", "--threads=1", "--store-timeout", STORE_TIMEOUT];
+    let fleet = &[(); INSTANCES].map(|()| Sluicegate::start_as_is(sluicegate(&serve, store)));
+    eventually("the instances have counted each other", || {
+        fleet.iter().all(|one| one.metric("sluicegate_instances") == Some(INSTANCES as u64))
+    });
+
+    let (start, mut samples, mut faults) = (now(), Samples::default(), Vec::new());
+    let over = OnceLock::new();
+    let goes_on = &|| over.get().is_none();
+    let (history, pushes) = thread::scope(|scope| {
+        let upsetting = scope.spawn(|| {
+            let turns = (seconds / FAULT_EVERY.as_secs_f64()) as usize;
+            for (turn, kind) in faults::schedule().take(turns).enumerate() {
+                sleep_until(start + (turn as f64 + 0.2) * FAULT_EVERY.as_secs_f64());
+                samples.take(fleet, &redis.primary);
+                faults.push(Fault::inflict(kind, &mut redis));
+                println!("{:5.0} s  {kind:?}; {}", now() - start, samples.last());
+            }
+            sleep_until(start + seconds);
+        });
+        let loads = fleet.each_ref().map(|one| scope.spawn(|| traffic::send(one, goes_on)));
+        let pushing = scope.spawn(|| {
+            let editions = (1..).take_while(|_| goes_on()).inspect(|_| thread::sleep(PUSH_EVERY));
+            editions.filter(|&edition| rules::push(store, edition)).count()
+        });
+        let upset = upsetting.join();
+        over.get_or_init(|| ());
+        upset.expect("Redis recovers from every fault");
+        let history = History(loads.map(|load| load.join().expect("an instance's history")));
+        (history, pushing.join().expect("the pushes"))
+    });
+
+    println!("\n{pushes} pushes of new rules");
+    let mut breaches = history.judge(&faults);
+    breaches.extend(samples.judge(seconds));
+    breaches.extend(rules::judge_last_push(fleet, store));
+    let immortal = redis.primary.immortal_keys();
+    breaches.extend(immortal.iter().map(|key| format!("the key {key} never expires")));
+    breaches
+}

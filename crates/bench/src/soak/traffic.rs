@@ -1,0 +1,69 @@
+//! One instance's load: visitors who come once, and watched clients who ask for twice their limit.
+
+use std::{panic::catch_unwind, time::Duration};
+
+use testkit::{Sluicegate, request};
+
+use crate::{
+    INSTANCES, Time,
+    history::{Check, Outcome, Record},
+    now,
+    rules::{LIMIT, WATCHED},
+    sleep_until,
+};
+
+const BATCH_EVERY: Duration = Duration::from_millis(50);
+const VISITORS_IN_BATCH: u64 = 70;
+const WATCHED_IN_BATCH: u64 = 14;
+/// A watched client stays for this long, which is too short for a bucket to earn a unit back.
+const STAY: Duration = Duration::from_secs(4);
+
+pub(crate) fn send(instance: &Sluicegate, goes_on: impl Fn() -> bool) -> Record {
+    let (port, mut record, mut due) = (instance.port(), Record::default(), now());
+    while goes_on() {
+        sleep_until(due);
+        let sent = now();
+        // A slow answer is not made up for.
+        due = (due + BATCH_EVERY.as_secs_f64()).max(sent);
+
+        let watched: Vec<_> = (0..WATCHED_IN_BATCH).map(|_| watched_client(sent)).collect();
+        let check = |name: &str, value| format!(r#"{{"attributes":{{"{name}":"{value}"}}}}"#);
+        let rule_of = |client| format!("client{}", client % WATCHED.len() as u64);
+        let mut checks: Vec<_> = watched.iter().map(|&one| check(&rule_of(one), one)).collect();
+        checks.extend((0..VISITORS_IN_BATCH).map(|_| check("visitor", fastrand::u64(..))));
+
+        let mut outcomes = ask(port, &checks).into_iter();
+        let answered = now();
+        let heard = |(client, outcome)| Check { client, outcome, sent, answered };
+        record.watched.extend(watched.into_iter().zip(&mut outcomes).map(heard));
+        outcomes.for_each(|outcome| *record.visitors.entry(outcome).or_default() += 1);
+        record.waits.push(answered - sent);
+    }
+    record
+}
+
+/// Clients arrive at a steady rate, and every instance sees each one throughout its stay.
+fn watched_client(time: Time) -> u64 {
+    let checks_a_second = (INSTANCES as u64 * WATCHED_IN_BATCH) as f64 / BATCH_EVERY.as_secs_f64();
+    let arrivals_a_second = checks_a_second / (2 * LIMIT) as f64;
+    ((time - fastrand::f64() * STAY.as_secs_f64()) * arrivals_a_second) as u64
+}
+
+fn ask(port: u16, checks: &[String]) -> Vec<Outcome> {
+    let body = format!("[{}]", checks.join(","));
+    let json = [("content-type", "application/json")];
+    // The client panics if no answer comes.
+    let answer = catch_unwind(|| request(port, "POST", "/v1/check/batch", &json, &body).json());
+    let decisions = answer.unwrap_or_default();
+    let outcome = |index: usize| {
+        let flag = |name| decisions[index][name].as_bool();
+        match (flag("allowed"), flag("degraded")) {
+            (Some(true), Some(false)) => Outcome::Allowed,
+            (Some(false), Some(false)) => Outcome::Refused,
+            (Some(true), Some(true)) => Outcome::DegradedAllowed,
+            (Some(false), Some(true)) => Outcome::DegradedRefused,
+            _ => Outcome::Unknown,
+        }
+    };
+    (0..checks.len()).map(outcome).collect()
+}
