@@ -1,6 +1,6 @@
 use std::{ffi::OsString, fs, process::Command, time::Duration};
 
-use redis::{FromRedisValue, RedisResult};
+use redis::{ConnectionLike, FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
 use crate::{Process, eventually, free_port};
@@ -113,6 +113,33 @@ impl Redis {
     /// The name of every key.
     pub fn keys(&self) -> Vec<String> {
         self.query("KEYS *")
+    }
+
+    /// Its hashes and sorted sets as commands that make them again, with no expiry, for a sample.
+    pub fn dump(&self) -> String {
+        let (mut connection, mut lines) = (self.connect().expect("a connection"), Vec::new());
+        for key in self.keys() {
+            let (read, write) = match &*self.query::<String>(&format!("TYPE {key}")) {
+                "zset" => (redis::cmd("ZRANGE").arg((&key, 0, -1, "WITHSCORES")).take(), "ZADD"),
+                _ => (redis::cmd("HGETALL").arg(&key).take(), "HSET"),
+            };
+            let pairs: Vec<(Vec<u8>, Vec<u8>)> = read.query(&mut connection).expect("a value");
+            lines.extend(pairs.into_iter().map(|(name, value)| {
+                let (a, b) = if write == "ZADD" { (value, name) } else { (name, value) };
+                format!("{write} {key} \"{}\" \"{}\"\n", a.escape_ascii(), b.escape_ascii())
+            }));
+        }
+        lines.sort();
+        lines.concat()
+    }
+
+    /// Runs the commands of a [`dump`](Self::dump).
+    pub fn load(&self, dump: &str) {
+        let mut connection = self.connect().expect("a connection");
+        for line in dump.lines() {
+            let reply = connection.req_packed_command(format!("{line}\r\n").as_bytes());
+            reply.and_then(|reply| reply.extract_error()).expect("a command that works");
+        }
     }
 
     /// The keys that would never expire.

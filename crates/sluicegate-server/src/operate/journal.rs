@@ -46,7 +46,7 @@ impl Journal {
         let oldest = || self.local.borrow_mut().pop_front();
         while let Some(change) = oldest() {
             let json = serde_json::to_vec(&change).unwrap_or_default();
-            if records.append(&json, None, KEPT as u64).await.is_err() {
+            if records.append(&json, KEPT as u64).await.is_err() {
                 return self.local.borrow_mut().push_front(change);
             }
         }

@@ -25,6 +25,8 @@ const PIECE_BYTES: usize = 128 * 1024;
 const MOST_BYTES: usize = 256 << 20;
 /// What a push that never finished has uploaded is gone after this time.
 const UPLOAD_TIME: Duration = Duration::from_secs(3_600);
+/// If an instance has not put lost rules back within this time, another tries.
+const RESTORE_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Registry {
@@ -97,17 +99,34 @@ impl Registry {
         by: &str,
         note: &str,
     ) -> Result<Version> {
-        let bytes = bundle.to_bytes();
-        ensure!(bytes.len() <= MOST_BYTES, "the rules and their tables take more than 256 MiB");
         let version = Version {
             number: base.saturating_add(1),
             version: rules.version().to_owned(),
             at: now(),
             by: one_line(by),
             note: one_line(note),
-            bundle: format!("{:016x}", RandomState::new().hash_one(now())),
-            pieces: bytes.len().div_ceil(PIECE_BYTES),
+            bundle: String::new(),
+            pieces: 0,
         };
+        self.publish(version, bundle, base).await
+    }
+
+    /// Puts back a version that the store has lost, if version number `base` is still in force.
+    pub(crate) async fn restore(&self, lost: &Version, bundle: &Bundle, base: u64) -> Result<()> {
+        // Every instance notices at once, and one upload is enough.
+        let turn = self.redis.records(&format!("restoring:{}", lost.at), RESTORE_TIME);
+        ensure!(turn.append_as(1, 0, b"", 1).await?, "another instance is doing so");
+        let number = lost.number.max(base.saturating_add(1));
+        let published = self.publish(Version { number, ..lost.clone() }, bundle, base).await;
+        let _ = turn.keep_for(Duration::ZERO).await;
+        published.map(drop)
+    }
+
+    async fn publish(&self, mut version: Version, bundle: &Bundle, base: u64) -> Result<Version> {
+        let bytes = bundle.to_bytes();
+        ensure!(bytes.len() <= MOST_BYTES, "the rules and their tables take more than 256 MiB");
+        version.bundle = format!("{:016x}", RandomState::new().hash_one(now()));
+        version.pieces = bytes.len().div_ceil(PIECE_BYTES);
         let (pieces, history) = (self.pieces(&version.bundle), self.history().await?);
         for (number, piece) in bytes.chunks(PIECE_BYTES).enumerate() {
             pieces.put(&number.to_string(), piece).await?;
@@ -115,9 +134,8 @@ impl Registry {
         pieces.keep_for(DECADE).await?;
 
         let json = serde_json::to_vec(&version)?;
-        let appended = self.versions.append(&json, Some(base), VERSIONS_KEPT).await;
-        if appended.context("the push may or may not have arrived: see `rules history`")?.is_none()
-        {
+        let appended = self.versions.append_as(version.number, base, &json, VERSIONS_KEPT).await;
+        if !appended.context("the push may or may not have arrived: see `rules history`")? {
             let _ = pieces.keep_for(Duration::ZERO).await;
             return Err(self.conflict(base).await.into());
         }
@@ -160,6 +178,12 @@ impl Registry {
 }
 
 impl Version {
+    /// Whether a store whose newest version is this has lost `other`, as after a failover to a
+    /// replica that was behind. A push into an empty store has a lower number too, but is later.
+    pub(crate) fn precedes(&self, other: &Self) -> bool {
+        self.number <= other.number && self.at < other.at
+    }
+
     /// A line for the journal.
     pub(crate) fn arrival(&self) -> String {
         let note = if self.note.is_empty() { String::new() } else { format!(": {}", self.note) };

@@ -21,8 +21,15 @@ const MAX_RULES_BYTES: u64 = 16 << 20;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) enum Feed {
-    Store { registry: Registry, seen: Option<Version> },
+    Store(Box<Pushes>),
     Web(Site),
+}
+
+pub(crate) struct Pushes {
+    registry: Registry,
+    seen: Option<Version>,
+    /// The last version that loaded, to put back if the store loses it.
+    held: Option<(Version, Bundle)>,
 }
 
 pub(crate) struct Site {
@@ -40,6 +47,10 @@ struct Copy {
 }
 
 impl Feed {
+    pub(super) fn store(registry: Registry) -> Self {
+        Self::Store(Box::new(Pushes { registry, seen: None, held: None }))
+    }
+
     pub(super) fn web(url: &Url) -> Self {
         let agent = web::agent(url.as_str(), FETCH_TIMEOUT);
         Self::Web(Site { url: url.clone(), agent, copies: HashMap::new() })
@@ -51,28 +62,44 @@ impl Feed {
 
     /// Asks the source, and says whether it has changed since the last time.
     pub(super) fn has_changed(&mut self) -> Result<bool> {
-        let (registry, seen) = match self {
-            Self::Web(site) => return site.has_changed(),
-            Self::Store { registry, seen } => (registry, seen),
-        };
-        let newest = block_on(registry.newest())?;
-        let newest = newest.context("the store holds no rules: see `sluicegate rules push`")?;
-        // Redis has come back from a backup, or from a replica that was behind.
-        if seen.as_ref().is_some_and(|seen| newest.number <= seen.number && newest.at < seen.at) {
-            bail!("the store has gone back to version {}: push the rules again", newest.number);
+        match self {
+            Self::Web(site) => site.has_changed(),
+            Self::Store(pushes) => block_on(pushes.has_changed()),
         }
-        Ok(seen.replace(newest.clone()) != Some(newest))
     }
 
     /// What the source held when it was last asked.
     pub(super) fn load(&mut self) -> Result<(Bundle, Rules)> {
         match self {
             Self::Web(site) => site.load(),
-            Self::Store { registry, seen } => {
-                let bundle = block_on(registry.fetch(seen.as_ref().context("no version")?))?;
-                bundle.compile().map(|rules| (bundle, rules)).map_err(Into::into)
-            }
+            Self::Store(pushes) => pushes.load(),
         }
+    }
+}
+
+impl Pushes {
+    async fn has_changed(&mut self) -> Result<bool> {
+        let mut newest = self.registry.newest().await?;
+        if let Some((held, bundle)) = &self.held
+            && newest.as_ref().is_none_or(|newest| newest.precedes(held))
+        {
+            let (base, number) = (newest.map_or(0, |newest| newest.number), held.number);
+            let restored = self.registry.restore(held, bundle, base).await;
+            restored
+                .with_context(|| format!("cannot put back the store's lost version {number}"))?;
+            tracing::warn!(number, "the store had lost the rules, and this instance put them back");
+            newest = self.registry.newest().await?.filter(|newest| !newest.precedes(held));
+        }
+        let newest = newest.context("the store holds no rules: see `sluicegate rules push`")?;
+        Ok(self.seen.replace(newest.clone()) != Some(newest))
+    }
+
+    fn load(&mut self) -> Result<(Bundle, Rules)> {
+        let version = self.seen.clone().context("no version")?;
+        let bundle = block_on(self.registry.fetch(&version))?;
+        let rules = bundle.compile()?;
+        self.held = Some((version, bundle.clone()));
+        Ok((bundle, rules))
     }
 }
 

@@ -131,7 +131,7 @@ impl Source {
             Place::Web(url) => Some(Feed::web(url)),
             Place::Store => {
                 let redis = redis.context("rules from the store need --store with a Redis URL")?;
-                Some(Feed::Store { registry: Registry::new(redis), seen: None })
+                Some(Feed::store(Registry::new(redis)))
             }
             _ => None,
         };

@@ -2,8 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, DirBuilder, OpenOptions},
-    io::{self, Write},
+    fs::{self, DirBuilder, File, OpenOptions},
+    io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
     time::Duration,
@@ -18,8 +18,9 @@ use sluicegate::{
 
 use crate::operate::now;
 
-/// Each file's first line is its format, and the source that it came from.
-const FORMAT: &str = "sluicegate state 1";
+/// Each file's first line is this, its format, and the source that it came from.
+const MARK: &str = "sluicegate state ";
+const FORMAT: &str = "1";
 
 #[derive(Clone)]
 pub(crate) struct StateDir {
@@ -36,7 +37,9 @@ struct SavedSwitch {
 
 impl StateDir {
     pub(super) fn open(folder: &Path, source: &str) -> Result<Self> {
-        let state = Self { folder: folder.to_owned(), heading: format!("{FORMAT} {source:?}\n") };
+        let state =
+            Self { folder: folder.to_owned(), heading: format!("{MARK}{FORMAT} {source:?}\n") };
+        ["rules", "switches"].iter().try_for_each(|name| check_format(&folder.join(name)))?;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         made.and_then(|()| state.replace("writable", b""))
             .with_context(|| format!("cannot write to {} (--state-dir)", folder.display()))?;
@@ -73,7 +76,7 @@ impl StateDir {
     fn read(&self, name: &str) -> Result<Vec<u8>> {
         let mut bytes = fs::read(self.folder.join(name))?;
         let is_ours = bytes.starts_with(self.heading.as_bytes());
-        ensure!(is_ours, "what is there comes from another source or release");
+        ensure!(is_ours, "what is there comes from another source");
         Ok(bytes.split_off(self.heading.len()))
     }
 
@@ -94,4 +97,20 @@ impl StateDir {
         file.sync_all()?;
         fs::rename(draft, self.folder.join(name))
     }
+}
+
+/// A file that another release has written must be neither misread nor replaced.
+fn check_format(path: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(32).read_to_end(&mut start));
+    let start = String::from_utf8_lossy(&start);
+    let format = start.strip_prefix(MARK).and_then(|rest| rest.split_whitespace().next());
+    let format = format.unwrap_or(FORMAT).escape_debug().to_string();
+    ensure!(
+        format == FORMAT,
+        "{} has format {format}, and this release reads only format {FORMAT}: \
+         upgrade it, or give another --state-dir",
+        path.display()
+    );
+    Ok(())
 }

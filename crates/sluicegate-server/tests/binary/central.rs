@@ -26,7 +26,7 @@ pub(crate) fn follower(store: &str, flags: &[&str]) -> Sluicegate {
     Sluicegate::start_as_is(sluicegate(&[&command, flags].concat()))
 }
 
-fn limit(service: &Sluicegate) -> u64 {
+pub(crate) fn limit(service: &Sluicegate) -> u64 {
     let peek = service.post("/v1/check", r#"{"attributes": {"user": "alice"}, "cost": 0}"#);
     peek.json()["limit"].as_u64().unwrap()
 }
@@ -143,6 +143,34 @@ fn the_last_good_rules_and_switches_outlast_an_outage_a_restart_and_lost_data() 
     push(store, &rules(7), &[]);
     wait_for_limit(&fleet, 7);
     assert_eq!(fleet[0].metric("sluicegate_rules_stale"), Some(0));
+}
+
+#[test]
+fn instances_put_back_the_rules_that_redis_has_lost() {
+    let mut redis = Redis::start();
+    let store = &redis.url();
+    push(store, &rules(3), &[]);
+    let (backup, fleet) = (redis.dump(), [(); 2].map(|()| follower(store, &[])));
+    push(store, &rules(5), &["--by=ada"]);
+    wait_for_limit(&fleet, 5);
+
+    let is_back = || run(&[], &["rules", "show", "2", "--store", store]).out == rules(5);
+    redis.restart();
+    eventually("the rules are back after a restart", is_back);
+    // In one step, as a failover would.
+    let rules_then = backup.lines().filter(|line| line.contains(":rules"));
+    let mut step_back = vec!["MULTI", "FLUSHALL"];
+    step_back.extend(rules_then.chain(["EXEC"]));
+    redis.load(&step_back.join("\n"));
+    eventually("the rules are back after an old backup", is_back);
+
+    assert!(run(&[], &["rules", "history", "--store", store]).out.contains("ada"));
+    assert_eq!(limit(&follower(store, &[])), 5);
+    eventually("no instance is stale", || {
+        fleet.iter().all(|one| limit(one) == 5 && one.metric("sluicegate_rules_stale") == Some(0))
+    });
+    assert!(push(store, &rules(7), &[]).out.contains("pushed version 3"));
+    wait_for_limit(&fleet, 7);
 }
 
 #[test]

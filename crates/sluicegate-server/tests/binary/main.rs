@@ -11,6 +11,7 @@ mod deploy;
 mod descriptors;
 mod envoy_config;
 mod fleet;
+mod formats;
 mod gateway;
 mod grpc;
 mod layers;

@@ -22,6 +22,9 @@ pub enum ReceiptError {
     /// It was altered, or issued on another store, or by a memory store that has since restarted.
     #[error("this is not a receipt from this limiter")]
     Invalid,
+    /// Another release issued it.
+    #[error("the receipt has format {0}, and this release reads only format {VERSION}")]
+    Format(u8),
     /// It was issued more than an hour ago. The charge stands.
     #[error("the receipt has expired")]
     Expired,
@@ -65,7 +68,7 @@ impl<S: Store> Limiter<S> {
         receipt: &str,
         outcome: Outcome<impl AttributeSource>,
     ) -> Result<bool, ReceiptError> {
-        let Receipt { id, expires, entries } = self.open(receipt).ok_or(ReceiptError::Invalid)?;
+        let Receipt { id, expires, entries } = self.open(receipt)?;
         if self.store.clock().now() >= expires {
             return Err(ReceiptError::Expired);
         }
@@ -82,12 +85,19 @@ impl<S: Store> Limiter<S> {
         Ok(true)
     }
 
-    fn open(&self, receipt: &str) -> Option<Receipt> {
-        let bytes = URL_SAFE_NO_PAD.decode(receipt).ok()?;
-        let (signed, signature) = bytes.split_last_chunk()?;
+    fn open(&self, receipt: &str) -> Result<Receipt, ReceiptError> {
+        let bytes = URL_SAFE_NO_PAD.decode(receipt).unwrap_or_default();
         // Comparing whole numbers takes the same time wherever they differ.
-        let genuine = u128::from_le_bytes(*signature) == self.signature(signed);
-        serde_json::from_slice(signed.strip_prefix(&[VERSION]).filter(|_| genuine)?).ok()
+        let genuine = bytes.split_last_chunk().filter(|(signed, signature)| {
+            u128::from_le_bytes(**signature) == self.signature(signed)
+        });
+        match genuine {
+            Some(([VERSION, json @ ..], _)) => {
+                serde_json::from_slice(json).map_err(|_| ReceiptError::Invalid)
+            }
+            Some(([other, ..], _)) => Err(ReceiptError::Format(*other)),
+            _ => Err(ReceiptError::Invalid),
+        }
     }
 
     fn signature(&self, bytes: &[u8]) -> u128 {

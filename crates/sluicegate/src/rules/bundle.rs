@@ -17,6 +17,12 @@ pub struct Bundle {
     files: BTreeMap<String, Vec<u8>>,
 }
 
+/// All that every format has in common.
+#[derive(Deserialize)]
+struct Heading {
+    format: u32,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Stored {
     format: u32,
@@ -85,10 +91,13 @@ impl Bundle {
 
     /// Reads the stored form. An unknown format is an error.
     pub fn from_bytes(bytes: &[u8]) -> io::Result<Self> {
-        let Stored { format, name, text, files } = serde_json::from_slice(bytes)?;
+        let Heading { format } = serde_json::from_slice(bytes)?;
         if format != FORMAT {
-            return Err(io::Error::other(format!("this release cannot read format {format}")));
+            let why =
+                format!("it has format {format}, and this release reads only format {FORMAT}");
+            return Err(io::Error::other(why));
         }
+        let Stored { name, text, files, .. } = serde_json::from_slice(bytes)?;
         let decode = |(name, text)| BASE64_STANDARD.decode(text).map(|bytes| (name, bytes));
         let files = files.into_iter().map(decode).collect::<Result<_, _>>();
         Ok(Self { name, text, files: files.map_err(io::Error::other)? })

@@ -6,6 +6,7 @@ mod approximate;
 mod cluster;
 mod failover;
 mod fleet;
+mod formats;
 mod load;
 mod outage;
 mod regions;

@@ -58,16 +58,21 @@ impl Records {
         self.run(("keep", time.as_secs())).await
     }
 
-    /// Adds a field named by the next number from 1, keeping the newest `most`, and returns that
-    /// number. If `after` is given and is not the last number, it adds nothing.
-    pub async fn append(
+    /// Adds a field named by the next number from 1, keeping the newest `most`.
+    pub async fn append(&self, value: &[u8], most: u64) -> Result<(), StoreError> {
+        self.run(("append", self.seconds, most, value)).await
+    }
+
+    /// As [`append`](Self::append) with this number, but only if the last is `after`, where 0
+    /// stands for none. Says whether it was.
+    pub async fn append_as(
         &self,
+        number: u64,
+        after: u64,
         value: &[u8],
-        after: Option<u64>,
         most: u64,
-    ) -> Result<Option<u64>, StoreError> {
-        let after = after.map(|number| number.to_string()).unwrap_or_default();
-        self.run(("append", self.seconds, after, most, value)).await
+    ) -> Result<bool, StoreError> {
+        self.run(("append", self.seconds, most, value, number, after)).await
     }
 
     /// What was appended last, with its number.

@@ -20,9 +20,10 @@ if operation == 'last' then
   return last > 0 and {last, call('HGET', key, last)}
 end
 
-local seconds, after, most, value = ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
-if after and after ~= last then return false end
-call('HSET', key, 'last', last + 1, last + 1, value)
-call('HDEL', key, last + 1 - most)
+local seconds, most, value = unpack(ARGV, 2, 4)
+local number, after = tonumber(ARGV[5] or last + 1), tonumber(ARGV[6] or last)
+if after ~= last then return 0 end
+call('HSET', key, 'last', number, number, value)
+call('HDEL', key, number - most)
 call('EXPIRE', key, seconds)
-return last + 1
+return 1
