@@ -2,6 +2,8 @@
 
 mod arena;
 mod payload;
+mod quotas;
+mod record;
 mod shard;
 mod sweep;
 mod table;
@@ -12,17 +14,15 @@ use std::{
     fmt,
     future::{Ready, ready},
     hash::{BuildHasher, Hasher},
-    sync::Arc,
 };
 
 use sluicegate_core::{Demand, Micros, Quota, Reading, State};
 use smallvec::SmallVec;
 
 use self::{
-    arena::Arena,
     payload::is_self_contained,
-    shard::{Action, Locked, Room, Shard, Step},
-    table::{Fingerprint, SHARD_BITS, Table},
+    record::{Fingerprint, SHARD_BITS},
+    shard::{Action, Locked, Room, Shards, Step},
 };
 use super::{
     Adjustment, Charge, Counter, Family, Finding, Unavailable, Verdict, Verdicts, board::Board,
@@ -68,8 +68,8 @@ impl MemoryOptions {
     pub fn build(self) -> MemoryStore {
         let shards = 1 << (self.max_keys / SMALLEST_SHARD).max(1).ilog2().min(SHARD_BITS);
         MemoryStore {
-            shards: new_shards(shards, self.max_keys / shards).collect(),
-            shared: new_shards(1, SHARED_COUNTERS).collect(),
+            shards: Shards::new(shards, self.max_keys / shards),
+            shared: Shards::new(1, SHARED_COUNTERS),
             hasher: ahash::RandomState::new(),
             clock: Clock::new(self.clock),
             board: Board::new(),
@@ -77,16 +77,11 @@ impl MemoryOptions {
     }
 }
 
-fn new_shards(count: usize, max_keys: usize) -> impl Iterator<Item = Shard> {
-    let arena = Arc::new(Arena::new(count, Table::size_for(max_keys + SMALLEST_SHARD)));
-    (0..count).map(move |lane| Shard::new(Table::new(arena.clone(), lane), max_keys))
-}
-
 /// Counters in this process's memory. It needs no runtime, and cleans up after itself.
 pub struct MemoryStore {
-    shards: Box<[Shard]>,
+    shards: Shards,
     /// Where new keys are counted, a whole family as one, while their own shard is full.
-    shared: Box<[Shard]>,
+    shared: Shards,
     /// Keyed at random, so that no client can choose its slot or another client's fingerprint.
     hasher: ahash::RandomState,
     clock: Clock,
@@ -111,8 +106,8 @@ impl MemoryStore {
 
     /// How full it is.
     pub fn stats(&self) -> MemoryStats {
-        self.shards.iter().fold(MemoryStats::default(), |total, shard| {
-            let ledger = shard.lock().ledger;
+        (0..self.shards.count()).fold(MemoryStats::default(), |total, lane| {
+            let ledger = self.shards.lock(lane).ledger;
             MemoryStats {
                 keys: total.keys + ledger.keys,
                 evictions: total.evictions + ledger.evictions,
@@ -122,7 +117,7 @@ impl MemoryStore {
 
     /// As [`Backend::decide`], handing over each verdict in order once the locks are released.
     #[inline(always)]
-    pub(crate) fn decide_now(&self, charges: &[Charge], mut each: impl FnMut(Verdict)) {
+    fn decide_now(&self, charges: &[Charge], mut each: impl FnMut(Verdict)) {
         match charges {
             [only] => each(only.verdict(self.charge(only.counter, &only.quota, only.demand, None))),
             _ => self.decide_together(charges).into_iter().for_each(each),
@@ -142,14 +137,14 @@ impl MemoryStore {
         demand: Demand,
         now: Option<Micros>,
     ) -> Finding {
-        let shard = self.shard_of(&counter);
-        let probe = shard.table.probe(fingerprint(&counter));
+        let lane = self.lane(&counter);
+        let probe = self.shards.table(lane).probe(fingerprint(&counter));
         probe.prefetch();
         let now = match now {
             Some(now) => now,
             None => self.clock.now(),
         };
-        let mut shard = shard.lock();
+        let mut shard = self.shards.lock(lane);
         if let Some((place, record)) = shard.find(probe, quota)
             && is_self_contained(record, quota)
         {
@@ -192,7 +187,7 @@ impl MemoryStore {
         lanes.sort_unstable();
         lanes.dedup();
         let mut shards: SmallVec<[Locked<'_>; 8]> =
-            lanes.iter().map(|&lane| self.shards[lane].lock()).collect();
+            lanes.iter().map(|&lane| self.shards.lock(lane)).collect();
         let mut shared = None;
 
         let mut step = |charge: &Charge, action, room| {
@@ -232,18 +227,13 @@ impl MemoryStore {
         if let Some(reading) = room.and_then(|room| shard.step(fingerprint, step, room)) {
             return Some((reading, Some(Room::Promised)));
         }
-        let shared = shared.get_or_insert_with(|| self.shared[0].lock());
+        let shared = shared.get_or_insert_with(|| self.shared.lock(0));
         Some((shared.step(Fingerprint::of(family.0), step, Room::IfAny)?, None))
     }
 
     #[inline]
     fn lane(&self, counter: &Counter) -> usize {
-        counter.digest[0] as usize & (self.shards.len() - 1)
-    }
-
-    #[inline]
-    fn shard_of(&self, counter: &Counter) -> &Shard {
-        &self.shards[self.lane(counter)]
+        counter.digest[0] as usize & (self.shards.count() - 1)
     }
 }
 
@@ -284,7 +274,7 @@ impl Backend for MemoryStore {
         let Adjustment { counter, quota, change, .. } = adjustment;
         let (now, action) = (self.clock.now(), Action::Adjust(change));
         let step = Step { quota: &quota, demand: Demand::new(0), now, action };
-        let mut shard = self.shard_of(&counter).lock();
+        let mut shard = self.shards.lock(self.lane(&counter));
         self.step(
             &mut shard,
             &mut None,
@@ -307,7 +297,7 @@ impl Backend for MemoryStore {
 
     #[inline]
     fn prefetch(&self, counter: &Counter) {
-        self.shard_of(counter).table.probe(fingerprint(counter)).prefetch();
+        self.shards.table(self.lane(counter)).probe(fingerprint(counter)).prefetch();
     }
 }
 

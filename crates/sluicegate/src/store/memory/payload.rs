@@ -2,30 +2,40 @@
 
 use sluicegate_core::{Algorithm, Bucket, Log, Quota, State, Window};
 
-use super::table::Record;
+use super::record::Record;
 
 /// Marks a payload that is an index among the spills.
 const SPILLED: u64 = 1 << 63;
 /// A log of up to this many bytes is kept bare, and read through on each use. The figures that
 /// save a longer log that reading would outweigh its entries.
-const SHORT_LOG: usize = 128;
+const SHORT_LOG: usize = 192;
+/// What a spill holds without an allocation of its own.
+const INLINE: usize = 22;
+/// Spills are added so many at a time, so that none is ever moved.
+const PAGE: usize = 64;
 
 enum Spill {
-    Bytes(Box<[u8]>),
+    Inline {
+        len: u8,
+        room: [u8; INLINE],
+    },
+    Boxed {
+        len: u8,
+        room: Box<[u8]>,
+    },
     LongLog(Box<Log>),
-}
-
-impl Default for Spill {
-    fn default() -> Self {
-        Self::Bytes(Box::default())
-    }
+    /// Unused. It holds the payload of the next such spill, or 0.
+    Free(u64),
 }
 
 /// A shard's logs, and its counts that pass 63 bits.
 #[derive(Default)]
 pub(super) struct Spills {
-    entries: Vec<Spill>,
-    free: Vec<u32>,
+    pages: Vec<Box<[Spill]>>,
+    /// The payload of the first unused spill, or 0.
+    free: u64,
+    /// Where a short log is unpacked.
+    bench: Option<Box<Log>>,
 }
 
 /// Whether the record holds its whole state.
@@ -39,8 +49,8 @@ impl Spills {
     pub(super) fn state(&self, quota: &Quota, record: Record) -> State {
         let (time, payload) = (record.time(), record.payload);
         let amount = match self.get(payload) {
-            Some(Spill::Bytes(bytes)) => (**bytes).try_into().map_or(0, u128::from_le_bytes),
-            _ => payload.into(),
+            Some(spill) => spill.bytes().try_into().map_or(0, u128::from_le_bytes),
+            None => payload.into(),
         };
         match quota.algorithm() {
             Algorithm::TokenBucket | Algorithm::LeakyBucket => {
@@ -72,76 +82,115 @@ impl Spills {
 
     #[cold]
     fn put_wide(&mut self, amount: u128, old: u64) -> u64 {
-        if let Some(Spill::Bytes(bytes)) = self.get_mut(old)
-            && let Ok(bytes) = <&mut [u8; 16]>::try_from(&mut **bytes)
-        {
-            *bytes = amount.to_le_bytes();
-            return old;
-        }
-        self.add(Spill::Bytes(amount.to_le_bytes().into()))
+        let (payload, spill) = occupy(&mut self.pages, &mut self.free, old);
+        spill.set_bytes(&amount.to_le_bytes());
+        payload
     }
 
     /// Lends out the log that a record stands for, and updates the record.
+    #[inline]
     pub(super) fn with_log<T>(
         &mut self,
         record: &mut Record,
         work: impl FnOnce(&mut Log) -> T,
     ) -> T {
-        if let Some(Spill::LongLog(log)) = self.get_mut(record.payload)
-            && log.byte_len() > SHORT_LOG
-        {
-            let result = work(log);
-            *record = record.with(log.newest(), record.payload);
-            return result;
-        }
-        let mut log = match self.remove(record.payload) {
-            Some(Spill::LongLog(log)) => *log,
-            Some(Spill::Bytes(bytes)) => Log::from_bytes(bytes.into(), record.time()),
-            None => {
-                let [bytes @ .., len] = record.payload.to_le_bytes();
-                Log::from_bytes(bytes.into_iter().take(len.into()).collect(), record.time())
+        let [own @ .., len] = record.payload.to_le_bytes();
+        let log = match find(&mut self.pages, record.payload) {
+            Some(Spill::LongLog(log)) if log.as_bytes().len() > SHORT_LOG => {
+                let result = work(log);
+                *record = record.with(log.newest(), record.payload);
+                return result;
             }
+            Some(spill) => spill.bytes(),
+            None => own.get(..len.into()).unwrap_or_default(),
         };
-        let result = work(&mut log);
-        let newest = log.newest();
-        let payload = match log.byte_len() {
-            len @ ..8 => {
-                let bytes = log.into_bytes().into_iter().rev();
-                (len as u64) << 56 | bytes.fold(0, |word, byte| word << 8 | u64::from(byte))
-            }
-            ..=SHORT_LOG => self.add(Spill::Bytes(log.into_bytes().into())),
-            _ => self.add(Spill::LongLog(Box::new(log))),
-        };
-        *record = record.with(newest, payload);
+        let mut bench = self.bench.take().unwrap_or_default();
+        bench.restore(log, record.time());
+        let result = work(&mut bench);
+        *record = record.with(bench.newest(), self.put_log(&bench, record.payload));
+        self.bench = Some(bench);
         result
     }
 
+    /// Packs a log in place of `old`, and returns its payload.
+    fn put_log(&mut self, log: &Log, old: u64) -> u64 {
+        let bytes = log.as_bytes();
+        if let len @ ..8 = bytes.len() {
+            let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+            self.release(old);
+            return (len as u64) << 56 | word;
+        }
+        let (payload, spill) = occupy(&mut self.pages, &mut self.free, old);
+        match bytes.len() {
+            ..=SHORT_LOG => spill.set_bytes(bytes),
+            _ => *spill = Spill::LongLog(log.clone().into()),
+        }
+        payload
+    }
+
     /// Frees whatever the payload keeps here.
+    #[inline]
     pub(super) fn release(&mut self, payload: u64) {
-        self.remove(payload);
+        if let Some(spill) = find(&mut self.pages, payload) {
+            *spill = Spill::Free(std::mem::replace(&mut self.free, payload));
+        }
     }
 
     #[inline]
     fn get(&self, payload: u64) -> Option<&Spill> {
-        self.entries.get(payload.checked_sub(SPILLED)? as usize)
+        let index = payload.checked_sub(SPILLED)? as usize;
+        self.pages.get(index / PAGE)?.get(index % PAGE)
     }
+}
 
-    fn get_mut(&mut self, payload: u64) -> Option<&mut Spill> {
-        self.entries.get_mut(payload.checked_sub(SPILLED)? as usize)
+#[inline]
+fn find(pages: &mut [Box<[Spill]>], payload: u64) -> Option<&mut Spill> {
+    let index = payload.checked_sub(SPILLED)? as usize;
+    pages.get_mut(index / PAGE)?.get_mut(index % PAGE)
+}
+
+/// The spill that the `old` payload names, or else an unused one, with its payload.
+fn occupy<'a>(pages: &'a mut Vec<Box<[Spill]>>, free: &mut u64, old: u64) -> (u64, &'a mut Spill) {
+    if old < SPILLED && *free == 0 {
+        *free = SPILLED + (pages.len() * PAGE) as u64;
+        let next = |index| if index + 1 < PAGE { *free + index as u64 + 1 } else { 0 };
+        pages.push((0..PAGE).map(|index| Spill::Free(next(index))).collect());
     }
-
-    fn remove(&mut self, payload: u64) -> Option<Spill> {
-        let spill = std::mem::take(self.get_mut(payload)?);
-        self.free.push(payload as u32);
-        Some(spill)
+    let payload = if old < SPILLED { *free } else { old };
+    let index = (payload - SPILLED) as usize;
+    let spill = &mut pages[index / PAGE][index % PAGE];
+    if let Spill::Free(next) = spill {
+        *free = *next;
     }
+    (payload, spill)
+}
 
-    fn add(&mut self, spill: Spill) -> u64 {
-        let payload = SPILLED | self.free.pop().map_or(self.entries.len() as u64, u64::from);
-        match self.get_mut(payload) {
-            Some(entry) => *entry = spill,
-            None => self.entries.push(spill),
+impl Spill {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Inline { len, room } => &room[..usize::from(*len)],
+            Self::Boxed { len, room } => &room[..usize::from(*len)],
+            Self::LongLog(log) => log.as_bytes(),
+            Self::Free(_) => &[],
         }
-        payload
+    }
+
+    /// Takes up to [`SHORT_LOG`] bytes, in the room that it has if that suits them.
+    fn set_bytes(&mut self, bytes: &[u8]) {
+        let needed = bytes.len();
+        if !matches!(self, Self::Boxed { room, .. } if (needed..2 * needed).contains(&room.len())) {
+            *self = match needed {
+                ..=INLINE => Self::Inline { len: 0, room: [0; INLINE] },
+                _ => Self::Boxed { len: 0, room: vec![0; needed.next_multiple_of(8)].into() },
+            };
+        }
+        let (len, room) = match self {
+            Self::Inline { len, room } => (len, &mut room[..]),
+            Self::Boxed { len, room } => (len, &mut **room),
+            _ => return,
+        };
+        *len = needed as u8;
+        room[..needed].copy_from_slice(bytes);
     }
 }

@@ -1,21 +1,29 @@
 //! One lock's share of the counters: reading, charging and adjusting them.
 
-use indexmap::IndexSet;
 use parking_lot::{Mutex, MutexGuard};
 use sluicegate_core::{Algorithm, Demand, Micros, Quota, Reading, State};
 
 use super::{
     payload::Spills,
-    table::{Fingerprint, Place, Probe, Record, Table},
+    quotas::Quotas,
+    record::{Fingerprint, Record},
+    sweep::Sweeping,
+    table::{Place, Probe, Table, Tables},
 };
 use crate::store::Change;
 
+/// The most counters that one request can add to a shard beyond its limit.
+const MOST_PROMISED: usize = 16_384;
+
+/// Counters in shards, each with a table and a lock.
+pub(super) struct Shards {
+    tables: Tables,
+    locks: Box<[Lock]>,
+}
+
 /// Aligned so that no two locks share a cache line.
 #[repr(align(64))]
-pub(super) struct Shard {
-    pub table: Table,
-    ledger: Mutex<Ledger>,
-}
+struct Lock(Mutex<Ledger>);
 
 /// What a shard keeps beside its table.
 #[derive(Default)]
@@ -23,27 +31,37 @@ pub(super) struct Ledger {
     pub keys: usize,
     pub max_keys: usize,
     pub evictions: u64,
-    pub swept_at: Micros,
-    /// The last sweep freed too little to pay for another.
-    pub stayed_full: bool,
-    /// A record names its quota, which says how it drains and when it has lapsed.
-    pub quotas: IndexSet<Quota, ahash::RandomState>,
+    pub sweeping: Sweeping,
+    pub quotas: Quotas,
     pub spills: Spills,
 }
 
 pub(super) struct Locked<'a> {
-    pub table: &'a Table,
+    pub table: Table<'a>,
     pub ledger: MutexGuard<'a, Ledger>,
 }
 
-impl Shard {
-    pub(super) fn new(table: Table, max_keys: usize) -> Self {
-        Self { table, ledger: Mutex::new(Ledger { max_keys, ..Ledger::default() }) }
+impl Shards {
+    /// `count` shards, of up to `max_keys` counters each.
+    pub(super) fn new(count: usize, max_keys: usize) -> Self {
+        let lock = |_| Lock(Mutex::new(Ledger { max_keys, ..Ledger::default() }));
+        let tables = Tables::new(count, max_keys + MOST_PROMISED);
+        Self { tables, locks: (0..count).map(lock).collect() }
     }
 
-    #[inline]
-    pub(super) fn lock(&self) -> Locked<'_> {
-        Locked { table: &self.table, ledger: self.ledger.lock() }
+    #[inline(always)]
+    pub(super) fn count(&self) -> usize {
+        self.locks.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn table(&self, lane: usize) -> Table<'_> {
+        self.tables.get(lane)
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&self, lane: usize) -> Locked<'_> {
+        Locked { table: self.table(lane), ledger: self.locks[lane].0.lock() }
     }
 }
 
@@ -77,7 +95,7 @@ impl<'a> Locked<'a> {
     pub(super) fn find(&self, probe: Probe<'a>, quota: &Quota) -> Option<(Place<'a>, Record)> {
         let place = self.table.find(probe)?;
         let record = place.get();
-        let was = self.ledger.quotas.get_index(record.quota()).filter(|_| !record.is_blank())?;
+        let was = self.ledger.quotas.get(record.quota()).filter(|_| !record.is_blank())?;
         // The rest of a quota is the same throughout a family.
         (was.count() == quota.count() && was.capacity() == quota.capacity())
             .then_some((place, record))
@@ -94,15 +112,14 @@ impl<'a> Locked<'a> {
         let Step { quota, now, .. } = step;
         let (place, is_new) = match self.find(self.table.probe(fingerprint), quota) {
             Some((place, _)) => (place, false),
-            None => self.ledger.adopt(self.table, fingerprint, *quota, now, room)?,
+            None => self.adopt(fingerprint, *quota, now, room)?,
         };
         let reading = match quota.algorithm() {
             Algorithm::SlidingLog => self.step_log(place, step),
             _ => self.step_state(place, place.get(), step),
         };
         if is_new && reading.state.has_lapsed(quota, now) {
-            self.ledger.spills.release(place.vacate().payload);
-            self.ledger.keys -= 1;
+            self.ledger.forget(place.vacate());
         }
         Some(reading)
     }
@@ -135,7 +152,7 @@ impl<'a> Locked<'a> {
                 Action::Adjust(Change::Refund(units, stamp)) => {
                     log.refund(quota, units, stamp.at, now)
                 }
-                Action::Adjust(Change::Reset) => *log = Default::default(),
+                Action::Adjust(Change::Reset) => log.clear(),
                 _ => {}
             }
             let before = log.summary(quota, demand.cost, now);
@@ -145,6 +162,43 @@ impl<'a> Locked<'a> {
         });
         place.set(record);
         reading
+    }
+
+    /// Starts a new counter, or puts an old one under a new quota. Says which it was.
+    fn adopt(
+        &mut self,
+        fingerprint: Fingerprint,
+        quota: Quota,
+        now: Micros,
+        room: Room,
+    ) -> Option<(Place<'a>, bool)> {
+        let table = self.table;
+        let find = || table.find(table.probe(fingerprint));
+        if let Some(place) = find().filter(Place::is_taken) {
+            place.set(self.ledger.requote(place.get(), quota, now));
+            return Some((place, false));
+        }
+        let place = self.make_room(now, room == Room::Promised).then(find)??;
+        let record = Record::new(fingerprint, self.ledger.quotas.acquire(quota));
+        place.set(self.ledger.spills.with_state(record, State::fresh(&quota, now)));
+        self.ledger.keys += 1;
+        Some((place, true))
+    }
+}
+
+impl Ledger {
+    /// Time that has passed drains at the old rate, and time to come at the new one.
+    fn requote(&mut self, mut record: Record, quota: Quota, now: Micros) -> Record {
+        if let Some(was) = self.quotas.get(record.quota())
+            && was.count() != quota.count()
+            && quota.algorithm() != Algorithm::SlidingLog
+        {
+            let mut state = self.spills.state(was, record);
+            state.advance(was, now);
+            record = self.spills.with_state(record, state);
+        }
+        self.quotas.release(record.quota());
+        record.with_quota(self.quotas.acquire(quota))
     }
 }
 
@@ -172,49 +226,5 @@ impl Step<'_> {
             }
         }
         reading
-    }
-}
-
-impl Ledger {
-    /// Starts a new counter, or puts an old one under a new quota. Says which it was.
-    fn adopt<'a>(
-        &mut self,
-        table: &'a Table,
-        fingerprint: Fingerprint,
-        quota: Quota,
-        now: Micros,
-        room: Room,
-    ) -> Option<(Place<'a>, bool)> {
-        let find = || table.find(table.probe(fingerprint));
-        let mut place = find();
-        let is_new = !place.is_some_and(|place| place.is_taken());
-        let must_grow = room == Room::Promised && self.keys >= table.room();
-        if must_grow || room == Room::IfAny && self.should_sweep(table, is_new, now) {
-            self.sweep(table, now);
-            place = find();
-        }
-        let place = place
-            .filter(|place| place.is_taken() || self.has_room(table) || room == Room::Promised)?;
-        let number = self.quotas.insert_full(quota).0;
-        if !place.is_taken() {
-            place.set(
-                self.spills.with_state(Record::new(fingerprint, number), State::fresh(&quota, now)),
-            );
-            self.keys += 1;
-            return Some((place, true));
-        }
-
-        let mut record = place.get();
-        // Time that has passed drains at the old rate, and time to come at the new one.
-        if let Some(was) = self.quotas.get_index(record.quota())
-            && was.count() != quota.count()
-            && quota.algorithm() != Algorithm::SlidingLog
-        {
-            let mut state = self.spills.state(was, record);
-            state.advance(was, now);
-            record = self.spills.with_state(record, state);
-        }
-        place.set(record.with_quota(number));
-        Some((place, false))
     }
 }

@@ -1,65 +1,116 @@
-//! Keeps a shard within bounds. All cleaning is done by the arrival of new keys, a shard at a time,
-//! so there is no task or timer.
+//! Keeps a shard within bounds. All cleaning is done by the arrival of new keys, each sweeping one
+//! slice of the table at most, so there is no task or timer and no decision waits long.
 
 use sluicegate_core::{Algorithm, Micros, Quota, State};
 
 use super::{
-    shard::Ledger,
-    table::{MAX_QUOTAS, Record, Table},
+    record::Record,
+    shard::{Ledger, Locked},
+    table::Table,
 };
 
 /// Lapsed counters are dropped this often even when there is room.
 const SWEEP_EVERY: Micros = 60_000_000;
-/// After a sweep that could free nothing, new keys are turned away for this long without another.
+/// After a whole lap that freed nothing, new keys are turned away for this long without another.
 const FULL_FOR: Micros = 1_000_000;
-/// A full shard frees this fraction of itself at once, which pays for the sweep.
+/// A full shard frees this fraction of a slice at once, which pays for sweeping it.
 const EVICTED_AT_ONCE: usize = 16;
-/// Quotas that no counter uses are dropped when they outnumber the counters by this many.
-const SPARE_QUOTAS: usize = 4_096;
+/// The most slices in which a full shard looks for room for one new key.
+const SLICES_TRIED: usize = 4;
 /// The usage of a counter that has nothing left.
 const EXHAUSTED: u32 = u32::MAX;
 
-impl Ledger {
-    pub(super) fn has_room(&self, table: &Table) -> bool {
-        self.keys < table.room().min(self.max_keys)
-    }
+/// How far the sweeping of a shard has come.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sweeping {
+    /// When the latest lap began.
+    began: Micros,
+    /// The shard is full, and this lap has freed nothing so far.
+    in_vain: bool,
+    /// The latest slice had too few lapsed counters. The next is then swept only when its room is
+    /// needed, since passing it by would leave it crowded and drain the others.
+    evicting: bool,
+}
 
-    pub(super) fn should_sweep(&self, table: &Table, new_key: bool, now: Micros) -> bool {
-        let pause = match (self.has_room(table), self.stayed_full) {
-            (true, _) => SWEEP_EVERY,
-            (false, true) => FULL_FOR,
-            (false, false) => 0,
-        };
-        let quotas_out_of_use =
-            self.quotas.len() >= (2 * self.keys + SPARE_QUOTAS).min(MAX_QUOTAS / 2);
-        quotas_out_of_use || new_key && now.abs_diff(self.swept_at) >= pause
-    }
-
-    /// Rebuilds the table without its lapsed counters and, if it is full, its least used ones.
-    #[cold]
-    pub(super) fn sweep(&mut self, table: &Table, now: Micros) {
-        let full = self.keys >= self.max_keys;
-        let mut records = Vec::with_capacity(self.keys);
-        for mut record in table.drain() {
-            match self.advance(&mut record, now) {
-                Some((state, quota)) if !state.has_lapsed(&quota, now) => records.push(record),
-                _ => self.spills.release(record.payload),
+impl Locked<'_> {
+    /// Gets ready for a new key, and says whether it fits. One with a promise evicts nothing.
+    pub(super) fn make_room(&mut self, now: Micros, promised: bool) -> bool {
+        for _ in 0..SLICES_TRIED {
+            let must_evict = self.is_full() && !promised;
+            if self.is_due(now, must_evict) {
+                self.sweep_slice(now, must_evict);
+            }
+            if promised || !self.is_full() {
+                return true;
             }
         }
-        let keep = self.max_keys - self.max_keys.div_ceil(EVICTED_AT_ONCE);
-        if full && records.len() > keep {
-            self.evict(&mut records, keep, now);
+        false
+    }
+
+    fn is_due(&self, now: Micros, must_evict: bool) -> bool {
+        let Sweeping { began, in_vain, evicting } = self.ledger.sweeping;
+        let since = now.abs_diff(began);
+        match self.table.is_mid_lap() {
+            true => must_evict || !evicting,
+            false if must_evict => !in_vain || since >= FULL_FOR,
+            false => self.ledger.keys >= self.table.room() || !evicting && since >= SWEEP_EVERY,
         }
-        self.drop_unused_quotas(&mut records);
-        table.refill(&records);
-        (self.keys, self.swept_at) = (records.len(), now);
-        self.stayed_full = self.keys > keep && full || self.keys >= table.room();
+    }
+
+    /// A table falls behind its keys only when the machine has no memory left for it.
+    fn is_full(&self) -> bool {
+        self.ledger.keys >= self.ledger.max_keys.min(self.table.most().max(1))
+    }
+
+    /// Rebuilds the next slice without its lapsed counters and, if it must, its least used ones.
+    #[cold]
+    fn sweep_slice(&mut self, now: Micros, must_evict: bool) {
+        let (ledger, starts_lap) = (&mut *self.ledger, !self.table.is_mid_lap());
+        let (slice, mut records) = self.table.take_slice();
+        let (keys, taken) = (ledger.keys, records.len());
+        records.retain_mut(|record| ledger.is_live(record, now) || ledger.forget(*record));
+        let keep = taken - taken.div_ceil(EVICTED_AT_ONCE);
+        let evicting = must_evict && records.len() > keep;
+        if evicting {
+            ledger.evict(&mut records, keep, now);
+        }
+        // Fingerprints are random, so the first slice is a fair sample of the rest.
+        let survivors = (keys * records.len()).checked_div(taken).unwrap_or(keys);
+        self.table.put_slice(slice, &records, starts_lap.then(|| Table::size_for(survivors)));
+
+        let Sweeping { began, in_vain, .. } = ledger.sweeping;
+        let (began, in_vain) = if starts_lap { (now, must_evict) } else { (began, in_vain) };
+        ledger.sweeping = Sweeping { began, in_vain: in_vain && ledger.keys == keys, evicting };
+    }
+}
+
+impl Ledger {
+    /// Accounts for a record that has left the table. Returns `false`, for filtering.
+    pub(super) fn forget(&mut self, record: Record) -> bool {
+        self.spills.release(record.payload);
+        self.quotas.release(record.quota());
+        self.keys -= 1;
+        false
+    }
+
+    #[inline(always)]
+    fn is_live(&mut self, record: &mut Record, now: Micros) -> bool {
+        // A log's newest entry is in its record, which spares reading the others.
+        let is_recent_log = self.quotas.get(record.quota()).is_some_and(|quota| {
+            quota.algorithm() == Algorithm::SlidingLog
+                && record.payload != 0
+                && record.time().abs_diff(now) < quota.period().micros()
+        });
+        is_recent_log
+            || self
+                .advance(record, now)
+                .is_some_and(|(state, quota)| !state.has_lapsed(&quota, now))
     }
 
     /// A counter's state at `now`, and its quota.
     #[inline(always)]
     fn advance(&mut self, record: &mut Record, now: Micros) -> Option<(State, Quota)> {
-        let quota = *self.quotas.get_index(record.quota())?;
+        let quota = *self.quotas.get(record.quota())?;
         if quota.algorithm() == Algorithm::SlidingLog {
             let summary = self.spills.with_log(record, |log| {
                 log.advance(&quota, now);
@@ -85,34 +136,18 @@ impl Ledger {
 
     /// Drops the least used counters until `keep` are left, but never an exhausted one.
     fn evict(&mut self, records: &mut Vec<Record>, keep: usize, now: Micros) {
-        let rank = |(index, record): (usize, &mut Record)| {
-            (self.usage(record, now), record.fingerprint().lottery(), index)
-        };
-        let mut ranks: Vec<_> = records.iter_mut().enumerate().map(rank).collect();
-        let excess = records.len().saturating_sub(keep);
-        if excess < ranks.len() {
-            ranks.select_nth_unstable(excess);
-        }
-        let mut doomed = vec![false; records.len()];
-        for &(usage, _, index) in ranks.iter().take(excess) {
-            doomed[index] = usage != EXHAUSTED;
-        }
-        let mut doomed = doomed.into_iter();
-        for record in records.extract_if(.., |_| doomed.next() == Some(true)) {
-            self.spills.release(record.payload);
-            self.evictions += 1;
-        }
-    }
-
-    fn drop_unused_quotas(&mut self, records: &mut [Record]) {
-        let old = std::mem::take(&mut self.quotas);
-        let mut renumbered = vec![None; old.len()];
-        for record in records {
-            if let (Some(new), Some(quota)) =
-                (renumbered.get_mut(record.quota()), old.get_index(record.quota()))
-            {
-                *record = record
-                    .with_quota(*new.get_or_insert_with(|| self.quotas.insert_full(*quota).0));
+        let Some(last) = records.len().checked_sub(keep + 1) else { return };
+        let rank = |mut record| (self.usage(&mut record, now), record);
+        let mut ranked: Vec<_> = records.drain(..).map(rank).collect();
+        ranked.select_nth_unstable_by_key(last, |(usage, record)| {
+            (*usage, record.fingerprint().lottery())
+        });
+        for (position, (usage, record)) in ranked.into_iter().enumerate() {
+            if position > last || usage == EXHAUSTED {
+                records.push(record);
+            } else {
+                self.evictions += 1;
+                self.forget(record);
             }
         }
     }

@@ -1,100 +1,197 @@
-//! One shard's open-addressed table of 24-byte records.
+//! One shard's open-addressed table, which is rebuilt and grown a slice at a time.
+//!
+//! Records lie in the order of their fingerprints, give or take a few slots. A *lap* rebuilds the
+//! table from its far end back to its start, and meanwhile the table has two sizes: the new one
+//! for fingerprints that the lap has passed, and the old one for the rest. A record only ever
+//! moves towards the end, where the lap has been already, so growing takes no second table.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::{
+    arena::{Arena, STRIPE, Slot},
+    record::{Fingerprint, Record},
 };
 
-use sluicegate_core::Micros;
-
-use super::arena::{Arena, STRIPE, Slot};
-
-/// The low bits of a hash choose the shard, so a record need not repeat them.
-pub(super) const SHARD_BITS: u32 = 8;
-const TIME_BITS: u32 = 52;
-const QUOTA_BITS: u32 = 20;
-pub(super) const MAX_QUOTAS: usize = 1 << QUOTA_BITS;
-
-/// A table grows when it would be fuller than this percentage, to be as full as the other.
+/// A table grows when it is fuller than this percentage, to be as full as the other.
 const FULLEST: usize = 80;
 const AFTER_GROWING: usize = 68;
-/// Up to this size memory hardly matters, and a sparse table finds most keys at the first try.
-const SMALL_TABLE: usize = 1_024;
+/// The slots that one step of a lap rebuilds. Up to this size memory hardly matters, so a table
+/// stays sparse and finds most keys at the first try.
+const SLICE: usize = 1_024;
+/// A search does not wrap around, but runs on into so many slots beyond the table's size.
+const OVERRUN: usize = 8 * STRIPE;
 
-/// Stands for a key within its shard. Never 0, which marks an empty slot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Fingerprint(u64);
-
-impl Fingerprint {
-    #[inline]
-    pub(super) fn of(hash: u64) -> Self {
-        Self((hash >> SHARD_BITS).max(1))
-    }
-
-    /// Breaks ties in eviction. Going by position would empty one end of the table and crowd the
-    /// other.
-    pub(super) fn lottery(self) -> u16 {
-        self.0 as u16
-    }
-
-    #[inline]
-    fn home(self, size: usize) -> usize {
-        ((u128::from(self.0 << SHARD_BITS) * size as u128) >> 64) as usize
-    }
+/// The tables of all shards.
+pub(super) struct Tables {
+    arena: Arena,
+    /// Apart from the locks, whose cache lines move between cores: these hardly ever change.
+    shapes: Box<[AtomicU64]>,
 }
 
-/// A fingerprint, the number of the quota in force, a time and a payload. The quota's number takes
-/// the bits that the first two words have to spare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Record {
-    identity: u64,
-    moment: u64,
-    pub payload: u64,
+/// All but `probe` must be called under the shard's lock.
+#[derive(Clone, Copy)]
+pub(super) struct Table<'a> {
+    arena: &'a Arena,
+    lane: usize,
+    shape: &'a AtomicU64,
 }
 
-impl Record {
-    pub(super) fn new(fingerprint: Fingerprint, quota: usize) -> Self {
-        Self { identity: fingerprint.0 << SHARD_BITS, moment: 0, payload: 0 }.with_quota(quota)
-    }
+/// In one word, from the top: the position that the lap has reached, the old size and the new.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Shape(u64);
 
-    #[inline]
-    pub(super) fn is_blank(self) -> bool {
-        self.identity == 0
-    }
-
-    pub(super) fn fingerprint(self) -> Fingerprint {
-        Fingerprint(self.identity >> SHARD_BITS)
-    }
-
-    #[inline]
-    pub(super) fn quota(self) -> usize {
-        (self.identity << (64 - TIME_BITS) | self.moment >> TIME_BITS) as usize % MAX_QUOTAS
-    }
-
-    #[inline]
-    pub(super) fn time(self) -> Micros {
-        self.moment % (1 << TIME_BITS)
-    }
-
-    #[inline]
-    pub(super) fn with(self, time: Micros, payload: u64) -> Self {
-        Self { moment: self.moment - self.time() + time, payload, ..self }
-    }
-
-    pub(super) fn with_quota(self, quota: usize) -> Self {
-        let spread = (quota as u128) << TIME_BITS;
-        let identity = self.fingerprint().0 << SHARD_BITS | (spread >> 64) as u64;
-        Self { identity, moment: spread as u64 | self.time(), ..self }
-    }
-}
+/// The part of a table that has been taken out: from this position to where the lap stood.
+pub(super) struct Slice(Shape);
 
 /// Where the search for a fingerprint starts, worked out before the lock is taken.
 #[derive(Clone, Copy)]
 pub(super) struct Probe<'a> {
     pub fingerprint: Fingerprint,
-    size: usize,
+    shape: Shape,
     index: usize,
     slot: Option<&'a Slot>,
+}
+
+/// The slot that holds a fingerprint's record, or would.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a>(&'a Slot);
+
+impl Tables {
+    /// `lanes` tables, each for up to so many records. They take memory only as they grow.
+    pub(super) fn new(lanes: usize, records: usize) -> Self {
+        let arena = Arena::new(lanes, Table::size_for(records) + OVERRUN);
+        Self { arena, shapes: (0..lanes).map(|_| AtomicU64::new(0)).collect() }
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self, lane: usize) -> Table<'_> {
+        Table { arena: &self.arena, lane, shape: &self.shapes[lane] }
+    }
+}
+
+impl<'a> Table<'a> {
+    /// The slots that a table needs for so many records.
+    pub(super) fn size_for(records: usize) -> usize {
+        let roomy = (4 * records).min(SLICE);
+        ((records + 1) * 100 / AFTER_GROWING).max(roomy).next_multiple_of(STRIPE)
+    }
+
+    /// How many records fit before it should grow.
+    #[inline]
+    pub(super) fn room(self) -> usize {
+        let size = self.shape().new_size();
+        if size < SLICE { size / 3 } else { size * FULLEST / 100 }
+    }
+
+    /// How many records fit if it cannot grow.
+    #[inline]
+    pub(super) fn most(self) -> usize {
+        self.shape().new_size() * (FULLEST + 5) / 100
+    }
+
+    #[inline]
+    pub(super) fn is_mid_lap(self) -> bool {
+        self.shape().reached() > 0
+    }
+
+    #[inline(always)]
+    pub(super) fn probe(self, fingerprint: Fingerprint) -> Probe<'a> {
+        let (shape, position) = (self.shape(), fingerprint.position());
+        let size = if position < shape.reached() { shape.old_size() } else { shape.new_size() };
+        let index = slot_at(position, size);
+        Probe { fingerprint, shape, index, slot: self.arena.slot(self.lane, index) }
+    }
+
+    /// `None` if the table has been rebuilt since the probe, or has no slots yet.
+    #[inline(always)]
+    pub(super) fn find(self, probe: Probe<'a>) -> Option<Place<'a>> {
+        let Probe { fingerprint, shape, mut index, slot } = probe;
+        let mut place = Place(slot.filter(|_| shape == self.shape())?);
+        while !place.ends_search_for(fingerprint) {
+            index += 1;
+            place = self.place(index)?;
+        }
+        Some(place)
+    }
+
+    /// Empties the lap's next slice, starting a lap if none is under way.
+    pub(super) fn take_slice(self) -> (Slice, Vec<Record>) {
+        let shape = self.shape();
+        let (end, old) = match shape.reached() {
+            0 => (u64::MAX, shape.new_size()),
+            reached => (reached, shape.old_size()),
+        };
+        // The slices are of one width, so that each is a fair sample to choose evictions from.
+        let width = u64::MAX / old.div_ceil(SLICE).max(1) as u64;
+        let start = end.checked_sub(width).filter(|&start| start > width / 2).unwrap_or(0);
+        let rest = Shape::new(start, old, shape.new_size());
+
+        // It goes on to the next gap, since no search may meet one on its way.
+        let (last, mut records) = (slot_at(end, old), Vec::with_capacity(old.min(SLICE)));
+        for index in slot_at(rest.reached(), old).. {
+            // The processor cannot guess where the next stripes are.
+            self.place(index + 2 * STRIPE).inspect(|ahead| ahead.0.prefetch());
+            match self.place(index).filter(Place::is_taken) {
+                Some(place) => records.push(place.vacate()),
+                None if index >= last => break,
+                None => {}
+            }
+        }
+        (Slice(rest), records)
+    }
+
+    /// Puts records back. The first slice of a lap sets its `size`, if there is memory for that.
+    pub(super) fn put_slice(self, Slice(shape): Slice, records: &[Record], size: Option<usize>) {
+        let size =
+            size.filter(|&size| size > shape.new_size() && self.arena.reserve(size + OVERRUN));
+        let size = size.unwrap_or(shape.new_size());
+        self.shape.store(Shape::new(shape.reached(), shape.old_size(), size).0, Relaxed);
+        for &record in records {
+            if let Some(place) = self.find(self.probe(record.fingerprint())) {
+                place.set(record);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn shape(self) -> Shape {
+        Shape(self.shape.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn place(self, index: usize) -> Option<Place<'a>> {
+        self.arena.slot(self.lane, index).map(Place)
+    }
+}
+
+#[inline(always)]
+fn slot_at(position: u64, size: usize) -> usize {
+    ((u128::from(position) * size as u128) >> 64) as usize
+}
+
+impl Shape {
+    const SIZE_BITS: u32 = 21;
+    const SIZES: u64 = (1 << (2 * Self::SIZE_BITS)) - 1;
+
+    /// `reached` is rounded down to the bits that the sizes leave it.
+    fn new(reached: u64, old_size: usize, new_size: usize) -> Self {
+        Self(reached & !Self::SIZES | (old_size as u64) << Self::SIZE_BITS | new_size as u64)
+    }
+
+    #[inline(always)]
+    fn reached(self) -> u64 {
+        self.0 & !Self::SIZES
+    }
+
+    #[inline(always)]
+    fn old_size(self) -> usize {
+        ((self.0 & Self::SIZES) >> Self::SIZE_BITS) as usize
+    }
+
+    #[inline(always)]
+    fn new_size(self) -> usize {
+        (self.0 % (1 << Self::SIZE_BITS)) as usize
+    }
 }
 
 impl Probe<'_> {
@@ -106,23 +203,24 @@ impl Probe<'_> {
     }
 }
 
-/// The slot that holds a fingerprint's record, or would.
-#[derive(Clone, Copy)]
-pub(super) struct Place<'a>(&'a Slot);
-
 impl Place<'_> {
     #[inline]
     pub(super) fn is_taken(&self) -> bool {
         self.0.first_word() != 0
     }
 
-    #[inline]
-    pub(super) fn get(&self) -> Record {
-        let [identity, moment, payload] = self.0.get();
-        Record { identity, moment, payload }
+    #[inline(always)]
+    fn ends_search_for(&self, fingerprint: Fingerprint) -> bool {
+        let found = Record::from_words([self.0.first_word(), 0, 0]);
+        found.fingerprint() == fingerprint || found.is_blank()
     }
 
-    /// Only for the newest record, or all of them: a search must not meet a gap.
+    #[inline]
+    pub(super) fn get(&self) -> Record {
+        Record::from_words(self.0.get())
+    }
+
+    /// Only for the newest record, or for all up to a gap: a search must not meet a new one.
     #[inline]
     pub(super) fn vacate(&self) -> Record {
         let record = self.get();
@@ -132,78 +230,6 @@ impl Place<'_> {
 
     #[inline]
     pub(super) fn set(&self, record: Record) {
-        self.0.set([record.identity, record.moment, record.payload]);
-    }
-}
-
-/// All but `probe` must be called under the shard's lock.
-pub(super) struct Table {
-    arena: Arc<Arena>,
-    lane: usize,
-    size: AtomicUsize,
-}
-
-impl Table {
-    pub(super) fn new(arena: Arc<Arena>, lane: usize) -> Self {
-        Self { arena, lane, size: AtomicUsize::new(0) }
-    }
-
-    /// The slots that a table needs for so many records.
-    pub(super) fn size_for(records: usize) -> usize {
-        let roomy = (4 * records).min(SMALL_TABLE);
-        ((records + 1) * 100 / AFTER_GROWING).max(roomy).next_multiple_of(STRIPE)
-    }
-
-    /// How many records fit before it must grow.
-    #[inline]
-    pub(super) fn room(&self) -> usize {
-        let size = self.size.load(Relaxed);
-        if size < SMALL_TABLE { size / 3 } else { size * FULLEST / 100 }
-    }
-
-    #[inline(always)]
-    pub(super) fn probe(&self, fingerprint: Fingerprint) -> Probe<'_> {
-        let size = self.size.load(Relaxed);
-        let index = fingerprint.home(size);
-        Probe { fingerprint, size, index, slot: self.arena.slot(self.lane, index) }
-    }
-
-    /// `None` if the table has been resized since the probe, or has no slots yet.
-    #[inline(always)]
-    pub(super) fn find<'a>(&'a self, probe: Probe<'a>) -> Option<Place<'a>> {
-        let Probe { fingerprint, size, mut index, slot } = probe;
-        let mut slot = slot.filter(|_| size == self.size.load(Relaxed))?;
-        for _ in 0..size {
-            let found = slot.first_word() >> SHARD_BITS;
-            if found == fingerprint.0 || found == 0 {
-                return Some(Place(slot));
-            }
-            index = if index + 1 == size { 0 } else { index + 1 };
-            slot = self.arena.slot(self.lane, index)?;
-        }
-        None
-    }
-
-    /// Empties the table.
-    pub(super) fn drain(&self) -> impl Iterator<Item = Record> {
-        let slots = (0..self.size.load(Relaxed)).filter_map(|index| {
-            // The processor cannot guess where the next stripes are.
-            self.arena.slot(self.lane, index + 2 * STRIPE).inspect(|ahead| ahead.prefetch());
-            self.arena.slot(self.lane, index)
-        });
-        slots.map(Place).filter(Place::is_taken).map(|place| place.vacate())
-    }
-
-    /// Fills a drained table, at a size that suits the records if there is memory for it.
-    pub(super) fn refill(&self, records: &[Record]) {
-        let size = Self::size_for(records.len());
-        if self.arena.reserve(size) {
-            self.size.store(size, Relaxed);
-        }
-        for &record in records {
-            if let Some(place) = self.find(self.probe(record.fingerprint())) {
-                place.set(record);
-            }
-        }
+        self.0.set(record.words());
     }
 }

@@ -120,3 +120,32 @@ fn one_request_can_start_more_counters_than_its_table_holds() {
     }
     assert_eq!(limiter.store().stats().keys, 600);
 }
+
+#[test]
+fn a_table_that_is_swept_in_slices_loses_and_keeps_no_counter_wrongly() {
+    for quota in under_each_algorithm("1000/h") {
+        // One shard, so that its table has many slices and is in the middle of a lap at times.
+        let (limiter, clock) = limiter(quota, 30_000);
+        let cost = |key: u64| key % 7 + 1;
+        let peek = |key| quota.capacity() - limiter.peek(key).remaining().unwrap();
+        for first in [0, 20_000] {
+            for key in first..first + 20_000 {
+                assert!(limiter.check_cost(key, cost(key)).allowed());
+                let earlier = first + key * 7_919 % (key - first + 1);
+                assert_eq!(peek(earlier), cost(earlier), "{quota:?}");
+            }
+            clock.advance(Duration::from_secs(2 * 3_600));
+        }
+        let stats = limiter.store().stats();
+        assert_eq!((stats.keys, stats.evictions), (20_000, 0), "{quota:?}");
+    }
+}
+
+#[test]
+fn a_large_shard_evicts_the_least_used_too() {
+    let (limiter, _) = limiter("10/h".parse().unwrap(), 20_000);
+    assert!((0..10_000u64).all(|key| limiter.check_cost(key, 5).allowed()));
+    assert!((10_000..100_000u64).all(|key| limiter.check(key).allowed()));
+    assert!((0..10_000u64).all(|key| limiter.peek(key).remaining() == Some(5)));
+    assert!((19_000..=20_000).contains(&limiter.store().stats().keys));
+}
