@@ -3,9 +3,12 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::atomic::{
-        AtomicU64,
-        Ordering::{Acquire, Relaxed, Release},
+    sync::{
+        OnceLock,
+        atomic::{
+            AtomicU64, AtomicUsize,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
 };
 
@@ -23,6 +26,8 @@ pub(crate) const ORDERS: Family = Family(2);
 /// A notice is never dropped early, so beyond this many, new ones are not taken.
 const MOST_NOTICES: usize = 1_000_000;
 const PRUNE_EVERY: Micros = 10_000_000;
+/// Pruning or growing one holds up the decisions that look at it, so each is kept small.
+const SHARDS: usize = 256;
 
 /// A fact about a counter, good until a time on this instance's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +39,10 @@ pub(crate) struct Notice {
 
 /// One instance's copy.
 pub struct Board {
-    notices: RwLock<Notices>,
+    /// Made when the first notice arrives.
+    shards: OnceLock<Box<[RwLock<Notices>; SHARDS]>>,
+    count: AtomicUsize,
+    has_fleet: bool,
     /// No notice holds beyond this time, so an empty board takes no lock.
     latest: AtomicU64,
     /// The same for orders alone, or 0 once they have all lapsed.
@@ -46,8 +54,8 @@ pub struct Board {
 #[derive(Default)]
 struct Notices {
     by_subject: HashMap<Counter, Notice, ahash::RandomState>,
-    /// Posted here and not yet in the store. `None` if there is no fleet to tell.
-    unsent: Option<HashSet<Counter, ahash::RandomState>>,
+    /// Posted here and not yet in the store, if there is a fleet to tell.
+    unsent: HashSet<Counter, ahash::RandomState>,
     pruned: Micros,
 }
 
@@ -55,7 +63,13 @@ impl Board {
     pub(crate) fn new() -> Self {
         let secret = RwLock::new(rand::random());
         let [latest, latest_order, switches_posted] = [0; 3].map(AtomicU64::new);
-        Self { notices: RwLock::default(), latest, latest_order, switches_posted, secret }
+        let (shards, count) = Default::default();
+        Self { shards, count, has_fleet: false, latest, latest_order, switches_posted, secret }
+    }
+
+    fn shard(&self, subject: &Counter) -> &RwLock<Notices> {
+        let shards = self.shards.get_or_init(|| Box::new([(); SHARDS].map(|()| RwLock::default())));
+        &shards[subject.digest[0] as usize % SHARDS]
     }
 
     /// Whether any notice may hold at `now`. If not, there is no need to work out a subject.
@@ -87,29 +101,43 @@ impl Board {
         if !self.is_active(now) {
             return None;
         }
-        let notice = *self.notices.read().by_subject.get(subject)?;
+        let notice = *self.shard(subject).read().by_subject.get(subject)?;
         (notice.value != 0 && now < notice.until).then_some(notice)
     }
 
     /// Replaces the notice for `subject`, here at once and soon everywhere.
     pub(crate) fn post(&self, subject: Counter, mut notice: Notice, now: Micros) {
-        let mut notices = self.notices.write();
+        let mut notices = self.shard(&subject).write();
         if notice.value == 0 {
             // A withdrawal must last as long as what it withdraws.
             notice.until = notices.by_subject.get(&subject).map_or(notice.until, |old| old.until);
         }
-        if notices.insert(subject, notice, now) {
-            notices.unsent.as_mut().map(|unsent| unsent.insert(subject));
-            self.announce(subject, notice);
+        if self.insert(&mut notices, subject, notice, now) && self.has_fleet {
+            notices.unsent.insert(subject);
         }
     }
 
     /// Takes a notice from before a restart, unless the subject has one. It is not passed on.
     pub(crate) fn recall(&self, subject: Counter, notice: Notice, now: Micros) {
-        let mut notices = self.notices.write();
-        if !notices.by_subject.contains_key(&subject) && notices.insert(subject, notice, now) {
+        let mut notices = self.shard(&subject).write();
+        if !notices.by_subject.contains_key(&subject) {
+            self.insert(&mut notices, subject, notice, now);
+        }
+    }
+
+    /// Says whether there was room.
+    fn insert(&self, notices: &mut Notices, subject: Counter, notice: Notice, now: Micros) -> bool {
+        self.count.fetch_sub(notices.prune(now), Relaxed);
+        // A flood of bans must not jam an operator's off switch.
+        let fits = self.count.load(Relaxed) < MOST_NOTICES
+            || matches!(subject.family, SWITCHES | ORDERS)
+            || notices.by_subject.contains_key(&subject);
+        if fits {
+            let is_new = notices.by_subject.insert(subject, notice).is_none();
+            self.count.fetch_add(is_new.into(), Relaxed);
             self.announce(subject, notice);
         }
+        fits
     }
 
     fn announce(&self, subject: Counter, notice: Notice) {
@@ -131,37 +159,43 @@ impl Board {
 impl Board {
     /// A board that keeps track of what it has to tell the others.
     pub(super) fn shared() -> Self {
-        let board = Self::new();
-        board.notices.write().unsent = Some(HashSet::default());
-        board
+        Self { has_fleet: true, ..Self::new() }
+    }
+
+    fn shards_in_use(&self) -> impl Iterator<Item = &RwLock<Notices>> {
+        self.shards.get().into_iter().flat_map(|shards| shards.iter())
     }
 
     pub(super) fn unsent(&self, most: usize) -> Vec<(Counter, Notice)> {
-        let notices = self.notices.read();
-        let with_notice = |subject: &Counter| Some((*subject, *notices.by_subject.get(subject)?));
-        notices.unsent.iter().flatten().filter_map(with_notice).take(most).collect()
+        let mut found = Vec::new();
+        for notices in self.shards_in_use().map(RwLock::read) {
+            let with_notice =
+                |subject: &Counter| Some((*subject, *notices.by_subject.get(subject)?));
+            found.extend(notices.unsent.iter().filter_map(with_notice).take(most - found.len()));
+        }
+        found
     }
 
     pub(super) fn mark_sent(&self, sent: &[(Counter, Notice)]) {
-        let Notices { by_subject, unsent, .. } = &mut *self.notices.write();
         for (subject, notice) in sent {
-            if by_subject.get(subject) == Some(notice) {
-                unsent.as_mut().map(|unsent| unsent.remove(subject));
+            let mut notices = self.shard(subject).write();
+            if notices.by_subject.get(subject) == Some(notice) {
+                notices.unsent.remove(subject);
             }
         }
     }
 
     pub(super) fn send_all_again(&self) {
-        let mut notices = self.notices.write();
-        notices.unsent = Some(notices.by_subject.keys().copied().collect());
+        for mut notices in self.shards_in_use().map(RwLock::write) {
+            notices.unsent = notices.by_subject.keys().copied().collect();
+        }
     }
 
     /// Takes a notice from the store, unless a newer one from here is still on its way there.
     pub(super) fn receive(&self, subject: Counter, notice: Notice, now: Micros) {
-        let mut notices = self.notices.write();
-        if !notices.unsent.as_ref().is_some_and(|unsent| unsent.contains(&subject)) {
-            notices.insert(subject, notice, now);
-            self.announce(subject, notice);
+        let mut notices = self.shard(&subject).write();
+        if !notices.unsent.contains(&subject) {
+            self.insert(&mut notices, subject, notice, now);
         }
     }
 
@@ -171,20 +205,15 @@ impl Board {
 }
 
 impl Notices {
-    fn insert(&mut self, subject: Counter, notice: Notice, now: Micros) -> bool {
+    /// Drops the lapsed notices if that is due, and returns how many they were.
+    fn prune(&mut self, now: Micros) -> usize {
         let Self { by_subject, unsent, pruned } = self;
+        let before = by_subject.len();
         if now.abs_diff(*pruned) >= PRUNE_EVERY {
             by_subject.retain(|_, notice| now < notice.until);
-            unsent.iter_mut().for_each(|unsent| unsent.retain(|s| by_subject.contains_key(s)));
+            unsent.retain(|subject| by_subject.contains_key(subject));
             *pruned = now;
         }
-        // A flood of bans must not jam an operator's off switch.
-        let fits = by_subject.len() < MOST_NOTICES
-            || matches!(subject.family, SWITCHES | ORDERS)
-            || by_subject.contains_key(&subject);
-        if fits {
-            by_subject.insert(subject, notice);
-        }
-        fits
+        before - by_subject.len()
     }
 }
