@@ -1,20 +1,27 @@
 //! A request's path, as sent and as the servers behind us may resolve it.
 
 use percent_encoding::percent_decode;
+use smallvec::SmallVec;
 
 use super::{Buffer, Bytes, SpanKind, form::fold_case};
+
+const CAPITALS: u8 = 1;
+const OTHER: u8 = 2;
 
 /// Adds the resolved path: decoded, in lower case, with no query, dot segment, `;parameter`, or
 /// repeated or trailing slash.
 ///
 /// Servers disagree on whether `%2F` ends a segment, so a path with one is added both ways.
 pub(super) fn resolve(target: &[u8], buffer: &mut Buffer) {
-    if is_resolved(target) {
-        return buffer.add_text(target);
+    let path = &target[..memchr::memchr2(b'?', b'#', target).unwrap_or(target.len())];
+    match flaws(path) {
+        0 => return buffer.add_text(path),
+        CAPITALS => return buffer.add(SpanKind::Text, |out| lower_case(path, out)),
+        _ => {}
     }
-    let path = without_query(target);
+    let path = without_query(path);
     buffer.add(SpanKind::Text, |out| {
-        let decoded: Bytes = percent_decode(path).collect();
+        let decoded: SmallVec<[u8; 256]> = percent_decode(path).collect();
         join(decoded.split(|byte| matches!(byte, b'/' | b'\\')), out);
     });
     let hides_a_slash = |segment| percent_decode(segment).any(|byte| matches!(byte, b'/' | b'\\'));
@@ -46,17 +53,28 @@ pub(super) fn query(target: &[u8]) -> &[u8] {
     target.splitn(2, |&byte| byte == b'?').nth(1).unwrap_or_default()
 }
 
-/// Nearly every path is its own resolution.
+/// What keeps a path from being its own resolution, as nearly all are. It goes by blocks of one
+/// size, each of which the compiler tests at a stroke.
 #[inline]
-fn is_resolved(target: &[u8]) -> bool {
-    let plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'-'..=b'9' | b'_');
-    let clean = |ok, (&before, &byte): (&u8, &u8)| {
-        ok & plain(byte) & !((before == b'/') & matches!(byte, b'/' | b'.'))
+fn flaws(path: &[u8]) -> u8 {
+    const BLOCK: usize = 32;
+    let flaws_in = |start| {
+        let (rest, mut block) = (&path[start..], [b'a'; BLOCK + 1]);
+        let length = rest.len().min(BLOCK + 1);
+        block[..length].copy_from_slice(&rest[..length]);
+        (0..BLOCK).fold(0, |flaws, index| {
+            let (before, byte) = (block[index], block[index + 1]);
+            let special = !byte.is_ascii() | (byte == b'%') | (byte == b';') | (byte == b'\\');
+            let odd_segment = (before == b'/') & ((byte == b'/') | (byte == b'.'));
+            flaws
+                | (CAPITALS * u8::from(byte.is_ascii_uppercase()))
+                | (OTHER * u8::from(special | odd_segment))
+        })
     };
-    match target {
-        [b'/'] => true,
-        [b'/', .., last] if *last != b'/' => target.iter().zip(&target[1..]).fold(true, clean),
-        _ => false,
+    match path {
+        [b'/', .., b'/'] => OTHER,
+        [b'/', ..] => (0..path.len()).step_by(BLOCK).map(flaws_in).fold(0, |all, more| all | more),
+        _ => OTHER,
     }
 }
 
@@ -90,7 +108,7 @@ fn join<S: AsRef<[u8]>>(segments: impl Iterator<Item = S>, out: &mut Bytes) {
     }
 }
 
-/// Appends one segment in lower case.
+/// Appends one segment, or several that are ASCII, in lower case.
 pub(crate) fn lower_case(segment: &[u8], out: &mut Bytes) {
     match str::from_utf8(segment) {
         // Folding turns a full-width slash into a real one, which must not start a segment.

@@ -1,21 +1,18 @@
 use std::{borrow::Cow, net::IpAddr, ops::Range};
 
-use smallvec::SmallVec;
-
 use super::{Form, Problem};
 
 pub(crate) const MAX_VALUE_BYTES: usize = 64 * 1024;
 /// Of one attribute. Each is matched against each rule that asks for it.
 pub(crate) const MOST_VALUES: usize = 1_000;
 
-/// Room on the stack for the attributes of nearly every request.
-pub(crate) type Bytes = SmallVec<[u8; 2048]>;
+pub(crate) type Bytes = Vec<u8>;
 
 /// The values read from one request, each in its one canonical spelling.
 #[derive(Default)]
 pub(crate) struct Buffer {
     pub(crate) bytes: Bytes,
-    pub(crate) spans: SmallVec<[Span; 16]>,
+    pub(crate) spans: Vec<Span>,
 }
 
 /// Where one value lies in a [`Buffer`].

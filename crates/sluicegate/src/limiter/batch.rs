@@ -60,16 +60,18 @@ impl<S: Store> Limiter<S> {
         let mut plans = Vec::with_capacity(checks.size_hint().0);
         for (index, (request, ask, reserve)) in checks.enumerate() {
             let hold = if reserve { Hold::Everything } else { Hold::Nothing };
-            plans.push(Plan::default());
+            plans.push(Plan::blank());
             let made =
                 plans[index].make(&edition.rules, &request, ask.into().0, hold, &*self.store);
             made.map_err(|error| BatchError { index, error })?;
         }
         let mut started = Vec::with_capacity(plans.len());
-        for plans in plans.chunks_mut(LOOKAHEAD) {
-            let charges = plans.iter().flat_map(|plan| &plan.charges);
+        let mut plans = plans.into_iter();
+        while plans.len() > 0 {
+            let charges = plans.as_slice().iter().take(LOOKAHEAD).flat_map(|plan| &plan.charges);
             charges.for_each(|charge| self.store.prefetch(&charge.counter));
-            started.extend(plans.iter_mut().map(|plan| finish(Checking::start(&edition, plan))));
+            let ahead = plans.by_ref().take(LOOKAHEAD);
+            started.extend(ahead.map(|plan| finish(Checking::start(&edition, plan))));
         }
         Ok(started)
     }

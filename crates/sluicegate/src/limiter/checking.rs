@@ -25,7 +25,7 @@ pub struct Reserving<S: Store>(pub(super) Checking<S>);
 
 struct Waiting<S: Store> {
     edition: Arc<Edition<S>>,
-    plan: Plan,
+    plan: Box<Plan>,
     verdicts: Verdicts,
     calls: Calls<S>,
 }
@@ -36,21 +36,18 @@ type Calls<S> = SmallVec<[<S as crate::store::sealed::Backend>::Deciding; 1]>;
 impl<S: Store> Checking<S> {
     /// An answer that is there at once touches no reference count and allocates nothing.
     #[inline]
-    pub(super) fn start(edition: &Arc<Edition<S>>, plan: &mut Plan) -> Self {
+    pub(super) fn start(edition: &Arc<Edition<S>>, mut plan: Box<Plan>) -> Self {
         let (mut verdicts, mut calls) = (Verdicts::new(), Calls::<S>::new());
-        plan.for_each_call(|charges| {
-            if !edition.store.decide_at_once(charges, |verdict| verdicts.push(verdict)) {
-                calls.push(edition.store.decide(charges));
-            }
-        });
+        edition.ask(&plan, &mut verdicts, |call| calls.push(call));
         let mut reservation = Reservation::default();
         if gather::<S>(&mut calls, &mut verdicts, &mut Context::from_waker(Waker::noop()))
             .is_ready()
         {
-            let decision = edition.conclude(plan, &mut verdicts, &mut reservation);
+            let decision = edition.conclude(&mut plan, &mut verdicts, &mut reservation);
+            plan.recycle();
             return Self { decision, reservation, waiting: None };
         }
-        let (edition, plan) = (edition.clone(), std::mem::take(plan));
+        let edition = edition.clone();
         let waiting = Some(Box::new(Waiting { edition, plan, verdicts, calls }));
         Self { decision: Decision::default(), reservation, waiting }
     }
@@ -64,12 +61,19 @@ impl<S: Store> Checking<S> {
     /// Stops waiting for the store, and lets each rule's `on_failure` decide at once.
     #[inline]
     pub fn give_up(&mut self) -> Decision {
-        if let Some(mut waiting) = self.waiting.take() {
-            let Waiting { edition, plan, verdicts, calls } = &mut *waiting;
-            verdicts.extend(calls.iter_mut().flat_map(S::give_up));
-            self.decision = edition.conclude(plan, verdicts, &mut self.reservation);
+        if self.waiting.is_some() {
+            self.conclude();
         }
         self.decision
+    }
+
+    #[inline(never)]
+    fn conclude(&mut self) {
+        let Some(mut waiting) = self.waiting.take() else { return };
+        let Waiting { edition, plan, verdicts, calls } = &mut *waiting;
+        verdicts.extend(calls.iter_mut().flat_map(S::give_up));
+        self.decision = edition.conclude(plan, verdicts, &mut self.reservation);
+        waiting.plan.recycle();
     }
 
     pub(crate) fn take_reservation(&mut self) -> Reservation {

@@ -48,8 +48,24 @@ impl<S: Store> Edition<S> {
         self.rules.names().zip(&self.tallies).map(|(name, tally)| tally.read(name)).collect()
     }
 
-    /// Turns the store's verdicts on a plan into the decision, and records it.
-    #[inline]
+    /// Puts a plan to the store, which either adds its verdicts at once or leaves calls to wait for.
+    #[inline(always)]
+    pub(super) fn ask(
+        &self,
+        plan: &Plan,
+        verdicts: &mut Verdicts,
+        mut wait_for: impl FnMut(S::Deciding),
+    ) {
+        plan.for_each_call(|charges| {
+            if !self.store.decide_at_once(charges, |verdict| verdicts.push(verdict)) {
+                wait_for(self.store.decide(charges));
+            }
+        });
+    }
+
+    /// Turns the store's verdicts on a plan into the decision, and records it. A decision is large,
+    /// so this is inlined to make it where it is wanted.
+    #[inline(always)]
     pub(super) fn conclude(
         &self,
         plan: &mut Plan,
@@ -57,10 +73,24 @@ impl<S: Store> Edition<S> {
         reservation: &mut Reservation,
     ) -> Decision {
         let (verdicts, attempts) = verdicts.split_at_mut(plan.charges.len().min(verdicts.len()));
-        let decision = match plan.has_bans() {
-            true => self.decide_with_bans(plan, verdicts, attempts),
-            false => Decision::of(verdicts),
-        };
+        if plan.has_bans() {
+            self.impose_bans(plan, verdicts, attempts);
+        }
+        let mut decision = Decision::default();
+        for verdict in verdicts.iter().chain(plan.ban_verdicts()) {
+            decision.include(verdict);
+        }
+        self.record(plan, verdicts, decision.allowed(), reservation);
+        decision
+    }
+
+    fn record(
+        &self,
+        plan: &Plan,
+        verdicts: &[Verdict],
+        allowed: bool,
+        reservation: &mut Reservation,
+    ) {
         let mut charged = verdicts.iter();
         for (position, line) in plan.lines.iter().enumerate() {
             let tally = &self.tallies[line.rule];
@@ -78,35 +108,26 @@ impl<S: Store> Edition<S> {
                 (_, Some(verdict)) if !verdict.fits() => {
                     self.refused(plan, line, Reason::Verdict(verdict));
                 }
-                _ if !decision.allowed() => {}
+                _ if !allowed => {}
                 _ => tally.count(Event::Allowed),
             }
-            if let Some(verdict) = charged.filter(|_| line.held && decision.allowed()) {
+            if let Some(verdict) = charged.filter(|_| line.held && allowed) {
                 reservation.held.extend(Held::new(&self.rules, line, verdict, plan.cost));
             }
         }
         if let Some(started) = plan.started {
             self.latency.record_since(started);
         }
-        decision
     }
 
     /// A request that sets off a ban is refused too, so what it was charged goes back.
     #[inline(never)]
-    fn decide_with_bans(
-        &self,
-        plan: &mut Plan,
-        verdicts: &mut [Verdict],
-        attempts: &[Verdict],
-    ) -> Decision {
+    fn impose_bans(&self, plan: &mut Plan, verdicts: &mut [Verdict], attempts: &[Verdict]) {
         plan.impose_bans(attempts, &*self.store);
         if plan.ban_verdicts().any(Verdict::refuses) {
             let refunds = verdicts.iter_mut().filter_map(Verdict::take_back);
             refunds.for_each(|refund| drop(self.store.adjust(refund)));
         }
-        let mut decision = Decision::of(verdicts);
-        plan.ban_verdicts().for_each(|verdict| decision.include(verdict));
-        decision
     }
 
     #[inline(never)]

@@ -18,6 +18,7 @@ mod tally;
 use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use sluicegate_core::Demand;
 
 pub use batch::BatchError;
@@ -25,7 +26,7 @@ pub use checking::{Checking, Reserving};
 pub use control::{ClientAction, ClientStatus};
 #[cfg(feature = "server")]
 pub use descriptors::{CheckingDescriptors, Descriptor, DescriptorStatus, Hits, Ruling};
-use edition::Edition;
+use edition::{Edition, Verdicts};
 pub use receipt::ReceiptError;
 pub use refused::RefusedClient;
 pub use reservation::{Outcome, Reservation, Settling};
@@ -57,6 +58,8 @@ use crate::{
 #[derive(Debug)]
 pub struct Limiter<S = MemoryStore> {
     edition: ArcSwap<Edition<S>>,
+    /// Earlier editions that checks were still using, kept so that none of those has to free one.
+    retired: Mutex<Vec<Arc<Edition<S>>>>,
     store: Arc<S>,
 }
 
@@ -126,13 +129,19 @@ impl Limiter {
         failure.map_or(Ok(decision), Err)
     }
 
-    /// The memory store has always answered already, so there is nothing to give up.
     fn decide(
         &self,
         request: &dyn AttributeSource,
         demand: Demand,
     ) -> Result<Decision, AttributeError> {
-        self.start(request, Ask(demand), Hold::Nothing).map(|mut checking| checking.give_up())
+        let (edition, mut plan, mut verdicts) =
+            (self.edition.load(), Plan::blank(), Verdicts::new());
+        plan.make(&edition.rules, request, demand, Hold::Nothing, &*self.store)?;
+        // The memory store leaves no call to wait for.
+        edition.ask(&plan, &mut verdicts, drop);
+        let decided = Ok(edition.conclude(&mut plan, &mut verdicts, &mut Reservation::default()));
+        plan.recycle();
+        decided
     }
 }
 
@@ -141,7 +150,7 @@ impl<S: Store> Limiter<S> {
     pub fn with_store(rules: Rules, store: S) -> Self {
         let store = Arc::new(store);
         let edition = Edition::new(rules, store.clone(), None);
-        Self { edition: ArcSwap::from_pointee(edition), store }
+        Self { edition: ArcSwap::from_pointee(edition), retired: Mutex::default(), store }
     }
 
     /// Puts other rules in force. What clients have used stays used, under every rule that keeps
@@ -150,7 +159,13 @@ impl<S: Store> Limiter<S> {
         #[cfg(feature = "jwt")]
         rules.succeed(&self.rules());
         let edition = Edition::new(rules, self.store.clone(), Some(&self.edition.load()));
-        self.edition.store(Arc::new(edition));
+        let old = self.edition.swap(Arc::new(edition));
+        self.retired.lock().push(old);
+        self.free_retired();
+    }
+
+    fn free_retired(&self) {
+        self.retired.lock().retain(|edition| Arc::strong_count(edition) > 1);
     }
 
     /// The rules in force.
@@ -165,6 +180,7 @@ impl<S: Store> Limiter<S> {
 
     /// What each rule in force has decided, for a metrics page.
     pub fn counts(&self) -> Vec<RuleCounts> {
+        self.free_retired();
         self.edition.load().counts()
     }
 
@@ -206,9 +222,9 @@ impl<S: Store> Limiter<S> {
         ask: Ask,
         hold: Hold,
     ) -> Result<Checking<S>, AttributeError> {
-        let (edition, mut plan) = (self.edition.load(), Plan::default());
+        let (edition, mut plan) = (self.edition.load(), Plan::blank());
         plan.make(&edition.rules, request, ask.0, hold, &*self.store)?;
-        Ok(Checking::start(&edition, &mut plan))
+        Ok(Checking::start(&edition, plan))
     }
 
     /// Starts a check only if `request` proves to have had all that the rules asked of it.
@@ -221,9 +237,9 @@ impl<S: Store> Limiter<S> {
         hold: Hold,
         was_complete: impl FnOnce() -> bool,
     ) -> Option<Result<Checking<S>, AttributeError>> {
-        let (edition, mut plan) = (self.edition.load(), Plan::default());
+        let (edition, mut plan) = (self.edition.load(), Plan::blank());
         let made = plan.make(&edition.rules, request, ask.0, hold, &*self.store);
-        was_complete().then(|| made.map(|()| Checking::start(&edition, &mut plan)))
+        was_complete().then(|| made.map(|()| Checking::start(&edition, plan)))
     }
 
     #[cfg(feature = "tower")]

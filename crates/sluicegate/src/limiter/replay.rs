@@ -122,7 +122,7 @@ impl Edition<MemoryStore> {
     ) -> Decision {
         let (rules, store, clock) = (&*self.rules, &*self.store, self.store.clock());
         let (mut verdicts, mut reservation) = (Verdicts::new(), Reservation::default());
-        plan.for_each_call(|charges| store.decide_now(charges, |verdict| verdicts.push(verdict)));
+        self.ask(plan, &mut verdicts, drop);
         let decision = self.conclude(plan, &mut verdicts, &mut reservation);
 
         let (status, response) = (request.status(), request.response());

@@ -8,7 +8,7 @@ use super::{
     Rules,
     catalog::AttributeId,
     facts::Facts,
-    key::{self, Client, Identity, KeyBytes, Shown},
+    key::{self, Client, Identity, Shown},
     matching::{Condition, Effect, first_failing},
     rule::{Cost, Rule},
     switch::Mode,
@@ -88,7 +88,7 @@ impl<'a> Explainer<'a> {
         if let Ok(because) = self.judge(&rule.unless, Effect::Exempts)? {
             return Ok(format!("does not apply: its `unless` matches {because}"));
         }
-        let mut key = KeyBytes::new();
+        let mut key = Vec::new();
         if key::write(self.rules, rule, &mut self.facts, &mut key)? == Identity::Unknown {
             let key = self.describe(rule.key.iter().copied())?;
             return Ok(format!(

@@ -15,7 +15,6 @@ use std::{
 };
 
 use siphasher::sip::SipHasher24;
-use smallvec::SmallVec;
 
 use super::{
     Rules,
@@ -29,8 +28,6 @@ use crate::attributes::{AttributeError, SpanKind};
 const TEXT: u8 = 0;
 const ADDRESS: u8 = 1;
 const MISSING: u8 = 2;
-
-pub(crate) type KeyBytes = SmallVec<[u8; 256]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Identity {
@@ -47,7 +44,7 @@ pub(crate) fn write(
     rules: &Rules,
     rule: &Rule,
     facts: &mut Facts<'_>,
-    out: &mut KeyBytes,
+    out: &mut Vec<u8>,
 ) -> Result<Identity, AttributeError> {
     let mut identity = Identity::Whole;
     for &attribute in &rule.key {
@@ -72,7 +69,7 @@ pub(crate) fn write(
             text => {
                 let is_head = attribute == AttributeId::METHOD && text == b"HEAD";
                 let text = if is_head { b"GET" } else { text };
-                out.extend((text.len() as u32).to_be_bytes());
+                out.extend_from_slice(&(text.len() as u32).to_be_bytes());
                 out.extend_from_slice(text);
             }
         }

@@ -20,6 +20,7 @@ mod read;
 mod rule;
 mod scope;
 mod secrets;
+mod spare;
 mod switch;
 mod table;
 mod usage;

@@ -6,7 +6,7 @@ use sluicegate_core::{Micros, Quota};
 use super::{
     Rules,
     facts::Facts,
-    key::{self, Client, Identity, KeyBytes},
+    key::{self, Client, Identity},
     rule::{Limit, Rule},
 };
 use crate::{
@@ -29,7 +29,7 @@ pub(crate) enum Order {
 pub(crate) struct Subject<'r> {
     rules: &'r Rules,
     pub(crate) rule: &'r Rule,
-    pub(crate) key: KeyBytes,
+    pub(crate) key: Vec<u8>,
     /// The limit that its attributes earn it.
     pub(crate) limit: Option<(Quota, Family)>,
 }
@@ -69,7 +69,7 @@ impl Rules {
         for rule in self.rules.iter().filter(|rule| named.is_none_or(|name| name == rule.name)) {
             facts.turn_to(rule);
             nobody.turn_to(rule);
-            let (mut key, mut anyones) = (KeyBytes::new(), KeyBytes::new());
+            let (mut key, mut anyones) = (Vec::new(), Vec::new());
             let is_known = key::write(self, rule, &mut facts, &mut key)? != Identity::Unknown;
             key::write(self, rule, &mut nobody, &mut anyones)?;
             if is_known && (key != anyones || named.is_some()) {

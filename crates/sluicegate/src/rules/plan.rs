@@ -3,21 +3,21 @@
 use std::{ops::Range, time::Instant};
 
 use sluicegate_core::Demand;
-use smallvec::SmallVec;
 
 use super::{
     Rules,
     ban::Attempt,
     facts::Facts,
-    key::{self, Client, Identity, KeyBytes},
+    key::{self, Client, Identity},
     matching::{Candidates, Effect},
     order::Order,
     rule::Cost,
+    spare,
     switch::Mode,
 };
 use crate::{
     Store,
-    attributes::{AttributeError, AttributeSource, Buffer},
+    attributes::{AttributeError, AttributeSource},
     latency,
     store::{Charge, Verdict},
 };
@@ -26,15 +26,15 @@ use crate::{
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     /// One for each rule that matched.
-    pub(crate) lines: SmallVec<[Line; 4]>,
+    pub(crate) lines: Vec<Line>,
     /// One for each line that is [`Treatment::Charged`], in the same order.
-    pub(crate) charges: SmallVec<[Charge; 4]>,
+    pub(crate) charges: Vec<Charge>,
     /// The caller's cost.
     pub(crate) cost: u64,
     /// When the decision began, if it is one of those that are timed.
     pub(crate) started: Option<Instant>,
     attempts: Vec<Attempt>,
-    keys: KeyBytes,
+    keys: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -83,8 +83,21 @@ impl Plan {
     ) -> Result<(), AttributeError> {
         (self.cost, self.started) = (demand.cost, latency::sample());
         rules.heed_switches(store);
-        let mut buffer = Buffer::default();
-        let facts = &mut Facts::new(rules, source, store.clock(), &mut buffer);
+        spare::with_buffer(|buffer| {
+            let facts = &mut Facts::new(rules, source, store.clock(), buffer);
+            self.apply_all(rules, facts, demand, hold, store)
+        })
+    }
+
+    #[inline(always)]
+    fn apply_all<'a>(
+        &mut self,
+        rules: &'a Rules,
+        facts: &mut Facts<'a>,
+        demand: Demand,
+        hold: Hold,
+        store: &impl Store,
+    ) -> Result<(), AttributeError> {
         if rules.unless.holds(facts, Effect::Exempts)? {
             return Ok(());
         }
@@ -118,13 +131,18 @@ impl Plan {
     }
 
     /// Readies the plan to be made again.
-    #[cfg(feature = "server")]
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.lines.clear();
         self.charges.clear();
         self.attempts.clear();
         self.keys.clear();
+    }
+
+    /// The bytes that it has allocated.
+    #[inline]
+    pub(super) fn room(&self) -> usize {
+        self.lines.capacity() * size_of::<(Line, Charge)>() + self.keys.capacity()
     }
 
     /// Fills in a rule's line, if the rule applies.
@@ -202,11 +220,15 @@ impl Plan {
 
     /// What to ask the store, each slice all or nothing. For a banned client, that is nothing.
     #[inline]
-    pub(crate) fn for_each_call(&self, call: impl FnMut(&[Charge])) {
-        if !self.ban_verdicts().any(Verdict::refuses) {
-            let charges = Some(&self.charges[..]).filter(|charges| !charges.is_empty());
-            let attempts = self.attempts.iter().filter_map(|attempt| attempt.charge.as_ref());
-            charges.into_iter().chain(attempts.map(std::slice::from_ref)).for_each(call);
+    pub(crate) fn for_each_call(&self, mut call: impl FnMut(&[Charge])) {
+        if self.ban_verdicts().any(Verdict::refuses) {
+            return;
+        }
+        if !self.charges.is_empty() {
+            call(&self.charges);
+        }
+        for charge in self.attempts.iter().filter_map(|attempt| attempt.charge.as_ref()) {
+            call(std::slice::from_ref(charge));
         }
     }
 

@@ -13,9 +13,8 @@ use crate::{
     store::{Adjustment, Change, Charge, Family, Finding, Verdict},
 };
 
-#[derive(Default)]
 pub(super) struct Ledger {
-    pub(super) plan: Plan,
+    pub(super) plan: Box<Plan>,
     /// One for each of the plan's charges.
     accounts: SmallVec<[Account; 4]>,
     /// One for each descriptor.
@@ -53,6 +52,10 @@ struct Terms {
 }
 
 impl Ledger {
+    pub(super) fn new() -> Self {
+        Self { plan: Plan::blank(), accounts: SmallVec::new(), shares: SmallVec::new() }
+    }
+
     /// Adds a descriptor that has no limit.
     pub(super) fn skip(&mut self) {
         self.shares.push(Share::default());
@@ -126,7 +129,7 @@ impl Ledger {
 
     /// Makes the adjustments that follow from the store's verdicts, and words the answer.
     pub(super) fn close(
-        &mut self,
+        mut self,
         edition: &Edition<impl Store>,
         verdicts: &mut [Verdict],
     ) -> Ruling {
@@ -137,7 +140,9 @@ impl Ledger {
         }
         let decision = edition.conclude(&mut self.plan, verdicts, &mut Reservation::default());
         let statuses = self.shares.iter().map(|share| self.status(share, &verdicts[..charged]));
-        Ruling { decision, statuses: statuses.collect() }
+        let ruling = Ruling { decision, statuses: statuses.collect() };
+        self.plan.recycle();
+        ruling
     }
 
     /// When every quota is used up, the one that comes back first refuses the call.

@@ -91,7 +91,7 @@ impl<S: Store> Limiter<S> {
     where
         E: Iterator<Item = (&'a [u8], &'a [u8])> + Clone,
     {
-        let (edition, mut ledger) = (self.edition.load(), Ledger::default());
+        let (edition, mut ledger) = (self.edition.load(), Ledger::new());
         match edition.rules.descriptor_tree() {
             None => {
                 for Descriptor { entries, hits, limit } in descriptors {
@@ -113,11 +113,7 @@ impl<S: Store> Limiter<S> {
         }
 
         let (mut verdicts, mut calls) = (Verdicts::new(), Vec::new());
-        ledger.plan.for_each_call(|charges| {
-            if !self.store.decide_at_once(charges, |verdict| verdicts.push(verdict)) {
-                calls.push(self.store.decide(charges));
-            }
-        });
+        edition.ask(&ledger.plan, &mut verdicts, |call| calls.push(call));
         if calls.is_empty() {
             let ruling = Some(ledger.close(&edition, &mut verdicts));
             return Ok(CheckingDescriptors { ruling, waiting: None });
