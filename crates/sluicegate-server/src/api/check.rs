@@ -1,6 +1,6 @@
 //! `/v1/check` and `/v1/check/batch`.
 
-use http::{Request, StatusCode, header::CONTENT_TYPE, request::Parts};
+use http::{HeaderMap, Request, StatusCode, header::CONTENT_TYPE};
 use hyper::body::Incoming;
 use sluicegate::{Refusal, Store};
 
@@ -16,8 +16,7 @@ const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
 const DECISION_BYTES: usize = 192;
 
 impl<S: Store> Api<S> {
-    pub(super) async fn check(&self, request: Request<Incoming>) -> Outcome {
-        let (Parts { mut headers, .. }, body) = request.into_parts();
+    pub(super) async fn check(&self, mut headers: HeaderMap, body: Incoming) -> Outcome {
         let body = read_body(body, MAX_CHECK_BYTES).await?;
         let Object(Check { attributes, cost, reserve }) =
             json::parse(&body).map_err(bad_request)?;

@@ -63,11 +63,14 @@ impl<S: Store> Api<S> {
             ("/json", &Method::POST) => Box::pin(self.envoy_json(request)).await,
             ("/json", _) => Ok(wrong_method("POST")),
             _ if self.only_descriptors => Ok(problem(StatusCode::NOT_FOUND, ONLY_DESCRIPTORS)),
-            ("/v1/auth", _) => Ok(self.auth(request.map(drop), caller).await),
+            ("/v1/auth", _) => Ok(Box::pin(self.auth(request.map(drop), caller)).await),
             ("/v1/auth/nginx", _) => {
-                Ok(auth::for_nginx(self.auth(request.map(drop), caller).await))
+                Ok(auth::for_nginx(Box::pin(self.auth(request.map(drop), caller)).await))
             }
-            ("/v1/check", &Method::POST) => self.check(request).await,
+            ("/v1/check", &Method::POST) => {
+                let (head, body) = request.into_parts();
+                self.check(head.headers, body).await
+            }
             ("/v1/check/batch", &Method::POST) => Box::pin(self.check_batch(request)).await,
             ("/v1/settle", &Method::POST) => Box::pin(self.settle(request)).await,
             ("/v1/check" | "/v1/check/batch" | "/v1/settle", _) => Ok(wrong_method("POST")),

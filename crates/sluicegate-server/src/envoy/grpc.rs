@@ -16,7 +16,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header::CONTEN
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::net::{Drain, MAX_HEADER_BYTES, append};
+use crate::net::{Drain, MAX_HEADER_BYTES, append, within};
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 const MAX_STREAMS: u32 = 4096;
@@ -103,7 +103,7 @@ pub(super) async fn receive<M: Message + Default>(body: &mut RecvStream) -> Resu
     let mut whole = Bytes::new();
     // The window holds a whole message, and h2 gives it back when the stream is dropped.
     while !body.is_end_stream() {
-        match tokio::time::timeout(PATIENCE, body.data()).await {
+        match within(PATIENCE, body.data()).await {
             Ok(Some(Ok(piece))) => append(&mut whole, piece),
             Ok(Some(Err(_))) => return Err(BROKEN),
             Ok(None) => break,

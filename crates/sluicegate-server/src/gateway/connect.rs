@@ -15,7 +15,7 @@ use super::{
     body::Upload,
     upstream::{Target, Upstream},
 };
-use crate::net::{LocalExecutor, MAX_HEADER_BYTES, tls, tune};
+use crate::net::{LocalExecutor, MAX_HEADER_BYTES, Pumped, tls, tune};
 
 /// Room for every stream's window, so that a slow reader does not stall its neighbours.
 const STREAM_WINDOW: u32 = 256 * 1024;
@@ -77,10 +77,11 @@ impl Connector {
         &self,
         target: &Target,
         protocol: Protocol,
-    ) -> Result<Either<TcpStream, Box<TlsStream<TcpStream>>>> {
+    ) -> Result<Either<Pumped, Box<TlsStream<Pumped>>>> {
         let connecting = async {
             let tcp = TcpStream::connect(target.address).await?;
             tune(&SockRef::from(&tcp))?;
+            let tcp = Pumped::new(tcp);
             let Some(tls) = self.tls.as_ref().filter(|_| target.upstream.is_encrypted()) else {
                 return Ok(Either::Left(tcp));
             };

@@ -4,7 +4,9 @@ mod access;
 mod drain;
 mod http;
 mod listener;
+mod patience;
 mod proxy_protocol;
+mod pump;
 mod reply;
 mod socket;
 pub(crate) mod tls;
@@ -15,6 +17,8 @@ pub(crate) use self::{
     drain::{Drain, StopSignals},
     http::{HttpServer, LocalExecutor, MAX_HEADER_BYTES},
     listener::Listener,
+    patience::within,
+    pump::Pumped,
     reply::{JSON, Reply, append, problem, read_body, reply, text_reply, wrong_method},
     socket::{Connection, Peer, tune},
     workers::Workers,

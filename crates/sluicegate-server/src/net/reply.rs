@@ -53,7 +53,7 @@ pub(crate) async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes,
     }
     let mut whole = Bytes::new();
     while !body.is_end_stream() {
-        let frame = match tokio::time::timeout(BODY_TIMEOUT, body.frame()).await {
+        let frame = match super::within(BODY_TIMEOUT, body.frame()).await {
             Ok(None) => break,
             Ok(Some(Ok(frame))) => frame,
             Ok(Some(Err(error))) => return Err(fail(StatusCode::BAD_REQUEST, &error)),
