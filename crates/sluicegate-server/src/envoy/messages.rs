@@ -4,7 +4,7 @@
 //! UTF-8 would make Envoy let the request through.
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderName, HeaderValue};
 use prost::{Enumeration, Message};
 use serde::{Deserialize, Serialize};
 
@@ -58,23 +58,20 @@ pub(super) struct RateLimitResponse {
     pub(super) raw_body: Bytes,
 }
 
-/// Adds `response_headers_to_add` to an encoded [`RateLimitResponse`]. As a field of the struct,
+/// Adds to the `response_headers_to_add` of an encoded [`RateLimitResponse`]. As a field of the struct,
 /// each name and value would first have to be copied.
-pub(super) fn append_headers(headers: &HeaderMap, message: &mut Vec<u8>) {
+pub(super) fn append_header(name: &HeaderName, value: &HeaderValue, message: &mut Vec<u8>) {
     let open = |tag: u8, length, message: &mut Vec<u8>| {
         message.push(tag << 3 | 2);
         // A vector always has room.
         let _ = prost::encode_length_delimiter(length, message);
     };
-    for (name, value) in headers {
-        let fields = [(1, name.as_ref()), (2, value.as_bytes())];
-        let size =
-            |(_, text): &(u8, &[u8])| 1 + prost::length_delimiter_len(text.len()) + text.len();
-        open(3, fields.iter().map(size).sum(), message);
-        for (tag, text) in fields {
-            open(tag, text.len(), message);
-            message.extend_from_slice(text);
-        }
+    let fields = [(1, name.as_ref()), (2, value.as_bytes())];
+    let size = |(_, text): &(u8, &[u8])| 1 + prost::length_delimiter_len(text.len()) + text.len();
+    open(3, fields.iter().map(size).sum(), message);
+    for (tag, text) in fields {
+        open(tag, text.len(), message);
+        message.extend_from_slice(text);
     }
 }
 

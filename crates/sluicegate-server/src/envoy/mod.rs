@@ -9,6 +9,7 @@ mod translate;
 
 use std::{net::IpAddr, rc::Rc, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use h2::RecvStream;
 use http::{HeaderMap, Request, StatusCode, request::Parts};
 use sluicegate::{Limiter, Store, http::QuotaHeaders, internal::Ruling};
@@ -17,7 +18,7 @@ use self::{
     grpc::{Code, Frame, Responder, Status},
     messages::{
         DescriptorStatus, Health, HealthRequest, HealthResponse, RateLimitRequest,
-        RateLimitResponse,
+        RateLimitResponse, append_header,
     },
 };
 use crate::net::{Access, Connection, Denial, Drain, Reply, problem};
@@ -53,7 +54,7 @@ impl<S: Store> RateLimitService<S> {
         let (Parts { uri, headers, .. }, mut body) = call.into_parts();
         match uri.path() {
             SHOULD_RATE_LIMIT => {
-                responder.finish(self.rate_limit(headers, &mut body, caller).await)
+                responder.finish(self.rate_limit(&headers, &mut body, caller).await)
             }
             path => Box::pin(self.health(path, &mut body, responder)).await,
         }
@@ -61,45 +62,41 @@ impl<S: Store> RateLimitService<S> {
 
     async fn rate_limit(
         &self,
-        metadata: HeaderMap,
+        metadata: &HeaderMap,
         body: &mut RecvStream,
         caller: IpAddr,
     ) -> Result<Frame, Status> {
-        self.access.check(caller, &metadata).map_err(|denial| match denial {
+        self.access.check(caller, metadata).map_err(|denial| match denial {
             Denial::Address => Status(Code::PermissionDenied, denial.reason()),
             Denial::Token => Status(Code::Unauthenticated, denial.reason()),
         })?;
         let call: RateLimitRequest = grpc::receive(body).await?;
         translate::validate(&call)?;
         // An answer that misses Envoy's deadline is no answer, so the store gets only a part of it.
-        let patience = || grpc::timeout(&metadata).map(|deadline: Duration| deadline / 3 * 2);
+        let patience = || grpc::timeout(metadata).map(|deadline: Duration| deadline / 3 * 2);
         Ok(match translate::decide(&self.limiter, &call, patience) {
-            Ok(checking) => self.response(&checking.await, metadata),
+            Ok(checking) => self.response(&checking.await),
             // The client may be to blame, and Envoy lets a request through when we report an error.
             Err(error) => {
                 let refused =
                     |_| DescriptorStatus { code: translate::verdict(true), ..Default::default() };
                 let statuses = call.descriptors.iter().map(refused).collect();
-                response(true, statuses, problem(StatusCode::TOO_MANY_REQUESTS, error))
+                explained_refusal(statuses, problem(StatusCode::TOO_MANY_REQUESTS, error))
             }
         })
     }
 
-    fn response(&self, ruling: &Ruling, mut spare: HeaderMap) -> Frame {
-        let Ruling { decision, .. } = ruling;
-        let refusal = self.explains_refusals.then(|| self.headers.refusal(decision)).flatten();
-        let for_client = refusal.unwrap_or_else(|| {
-            spare.clear();
-            self.headers.write(decision, &mut spare);
-            let mut reply = Reply::default();
-            *reply.headers_mut() = spare;
-            reply
-        });
-        response(
-            !decision.allowed(),
-            ruling.statuses().iter().map(translate::status).collect(),
-            for_client,
-        )
+    fn response(&self, ruling: &Ruling) -> Frame {
+        let (decision, statuses) =
+            (&ruling.decision, ruling.statuses().iter().map(translate::status));
+        if let Some(refusal) =
+            self.explains_refusals.then(|| self.headers.refusal(decision)).flatten()
+        {
+            return explained_refusal(statuses.collect(), refusal);
+        }
+        let mut frame = response(!decision.allowed(), statuses.collect(), Bytes::new());
+        self.headers.for_each(decision, |name, value| append_header(&name, &value, &mut frame.0));
+        frame
     }
 
     async fn health(&self, method: &str, body: &mut RecvStream, responder: Responder) {
@@ -128,11 +125,18 @@ impl<S: Store> RateLimitService<S> {
     }
 }
 
-/// Envoy adds the headers of `for_client` to its response, and its body to a refusal.
-fn response(over_limit: bool, statuses: Vec<DescriptorStatus>, for_client: Reply) -> Frame {
-    let (overall_code, (head, raw_body)) =
-        (translate::verdict(over_limit), for_client.into_parts());
-    let mut frame = Frame::of(&RateLimitResponse { overall_code, statuses, raw_body });
-    messages::append_headers(&head.headers, &mut frame.0);
+fn response(over_limit: bool, statuses: Vec<DescriptorStatus>, raw_body: Bytes) -> Frame {
+    Frame::of(&RateLimitResponse {
+        overall_code: translate::verdict(over_limit),
+        statuses,
+        raw_body,
+    })
+}
+
+/// Envoy answers its client with the headers and the body of `reply`.
+fn explained_refusal(statuses: Vec<DescriptorStatus>, reply: Reply) -> Frame {
+    let (head, body) = reply.into_parts();
+    let mut frame = response(true, statuses, body);
+    head.headers.iter().for_each(|(name, value)| append_header(name, value, &mut frame.0));
     frame
 }

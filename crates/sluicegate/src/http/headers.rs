@@ -79,9 +79,19 @@ impl QuotaHeaders {
         if let Some(figures) = self.figures(decision) {
             figures.write(headers);
         }
-        if let Some(wait) = decision.retry_after() {
-            headers.insert(RETRY_AFTER, number(seconds(wait).max(1)));
+        if let Some(wait) = retry_after(decision) {
+            headers.insert(RETRY_AFTER, wait);
         }
+    }
+
+    /// Shows each header that [`write`](Self::write) would add to none, without making a map.
+    #[doc(hidden)]
+    pub fn for_each(self, decision: &Decision, mut take: impl FnMut(HeaderName, HeaderValue)) {
+        if let Some(figures) = self.figures(decision) {
+            figures.lists().into_iter().flatten().for_each(|(name, value)| take(name, value));
+            figures.legacy().into_iter().flatten().for_each(|(name, value)| take(name, value));
+        }
+        retry_after(decision).into_iter().for_each(|wait| take(RETRY_AFTER, wait));
     }
 
     pub(super) fn figures(self, decision: &Decision) -> Option<Figures> {
@@ -107,78 +117,99 @@ impl QuotaHeaders {
 impl Figures {
     pub(super) fn write(&self, headers: &mut HeaderMap) {
         let _ = headers.try_reserve(5);
-        if self.ietf {
-            // A window is whole seconds, so the quota is stated for the nearest that is.
-            let window = seconds(self.period);
-            let quota = match self.period.subsec_nanos() {
-                0 => self.limit.into(),
-                _ => {
-                    u128::from(self.limit) * u128::from(window) * 1_000_000
-                        / self.period.as_micros()
-                }
-            };
-            let quota = quota.try_into().unwrap_or(MAX_UNITS);
-            self.list(headers, RATELIMIT, [(b";r=", self.remaining), (b";t=", self.more_after)]);
-            self.list(headers, POLICY, [(b";q=", quota), (b";w=", window)]);
+        for (name, item) in self.lists().into_iter().flatten() {
+            add_to_list(headers, name, item);
         }
-        if let Some(reset) = self.reset {
-            self.write_legacy(headers, reset);
+        if let Some([(name, remaining), others @ ..]) = self.legacy()
+            && self.tighten(headers, name, remaining)
+        {
+            others.into_iter().for_each(|(name, value)| drop(headers.try_insert(name, value)));
         }
         if headers.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN) {
             expose(headers);
         }
     }
 
-    /// Adds our policy to the upstream's, on one line because nginx reads only the first.
-    fn list(&self, headers: &mut HeaderMap, name: HeaderName, parameters: [(&[u8; 3], u64); 2]) {
-        let item = |out: &mut BytesMut| {
+    #[inline(always)]
+    fn lists(&self) -> Option<[Header; 2]> {
+        // A window is whole seconds, so the quota is stated for the nearest that is.
+        let window = seconds(self.period);
+        let quota = match self.period.subsec_nanos() {
+            0 => self.limit.into(),
+            _ => u128::from(self.limit) * u128::from(window) * 1_000_000 / self.period.as_micros(),
+        };
+        self.ietf.then(|| {
+            [
+                (RATELIMIT, self.item([(b";r=", self.remaining), (b";t=", self.more_after)])),
+                (
+                    POLICY,
+                    self.item([(b";q=", quota.try_into().unwrap_or(MAX_UNITS)), (b";w=", window)]),
+                ),
+            ]
+        })
+    }
+
+    #[inline(always)]
+    fn legacy(&self) -> Option<[Header; 3]> {
+        let (reset, limit) = (number(self.reset?), number(self.limit));
+        Some([(REMAINING, number(self.remaining)), (LIMIT, limit), (RESET, reset)])
+    }
+
+    fn item(&self, parameters: [(&[u8; 3], u64); 2]) -> HeaderValue {
+        value(|out| {
             out.extend_from_slice(b"\"");
             // The names of keyed limiters are not checked as those of rules are.
             let plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
-            self.rule
-                .as_bytes()
-                .split(|byte| !plain(byte))
-                .for_each(|part| out.extend_from_slice(part));
+            for part in self.rule.as_bytes().split(|byte| !plain(byte)) {
+                out.extend_from_slice(part);
+            }
             out.extend_from_slice(b"\"");
             for (name, number) in parameters {
                 out.extend_from_slice(name);
                 digits(number.min(MAX_UNITS), out);
             }
-        };
-        match headers.try_entry(name) {
-            Ok(Entry::Vacant(entry)) => drop(entry.insert(value(item))),
-            // An early draft's dictionary has no place for a second policy.
-            Ok(Entry::Occupied(entry)) if entry.get().as_bytes().starts_with(b"limit=") => {}
-            Ok(Entry::Occupied(mut entry)) => {
-                let joined = value(|out| {
-                    for line in entry.iter().filter(|line| !line.is_empty()) {
-                        out.extend_from_slice(line.as_bytes());
-                        out.extend_from_slice(b", ");
-                    }
-                    item(out);
-                });
-                entry.insert(joined);
-            }
-            Err(_) => {}
-        }
+        })
     }
 
-    fn write_legacy(&self, headers: &mut HeaderMap, reset: u64) {
-        match headers.try_entry(REMAINING) {
-            Ok(Entry::Vacant(entry)) => drop(entry.insert(number(self.remaining))),
+    /// Sets what remains, unless the upstream's own figure is as tight. Says whether it did.
+    fn tighten(&self, headers: &mut HeaderMap, name: HeaderName, remaining: HeaderValue) -> bool {
+        match headers.try_entry(name) {
+            Ok(Entry::Vacant(entry)) => entry.try_insert(remaining).is_ok(),
             Ok(Entry::Occupied(mut entry)) => {
                 let theirs =
                     entry.iter().filter_map(|line| line.to_str().ok()?.trim().parse().ok());
-                if { theirs }.any(|remaining: f64| remaining <= self.remaining as f64) {
-                    return;
-                }
-                entry.insert(number(self.remaining));
+                let is_tighter = !{ theirs }.any(|theirs: f64| theirs <= self.remaining as f64);
+                is_tighter.then(|| entry.insert(remaining)).is_some()
             }
-            Err(_) => return,
+            Err(_) => false,
         }
-        let _ = headers.try_insert(LIMIT, number(self.limit));
-        let _ = headers.try_insert(RESET, number(reset));
     }
+}
+
+type Header = (HeaderName, HeaderValue);
+
+/// Adds our policy to the upstream's, on one line because nginx reads only the first.
+fn add_to_list(headers: &mut HeaderMap, name: HeaderName, item: HeaderValue) {
+    match headers.try_entry(name) {
+        Ok(Entry::Vacant(entry)) => drop(entry.try_insert(item)),
+        // An early draft's dictionary has no place for a second policy.
+        Ok(Entry::Occupied(entry)) if entry.get().as_bytes().starts_with(b"limit=") => {}
+        Ok(Entry::Occupied(mut entry)) => {
+            let joined = value(|out| {
+                for line in entry.iter().filter(|line| !line.is_empty()) {
+                    out.extend_from_slice(line.as_bytes());
+                    out.extend_from_slice(b", ");
+                }
+                out.extend_from_slice(item.as_bytes());
+            });
+            entry.insert(joined);
+        }
+        Err(_) => {}
+    }
+}
+
+fn retry_after(decision: &Decision) -> Option<HeaderValue> {
+    decision.retry_after().map(|wait| number(seconds(wait).max(1)))
 }
 
 /// Lets a script from another origin read the quota headers.
@@ -191,7 +222,26 @@ pub(super) fn seconds(time: Duration) -> u64 {
 }
 
 pub(super) fn number(number: u64) -> HeaderValue {
-    value(|out| digits(number, out))
+    /// 0000 to 1999, which most figures are among. A static value has no count of references.
+    const SMALL: &str = match str::from_utf8(
+        &const {
+            let (mut text, mut index) = ([0; 4 * 2_000], 0);
+            while index < text.len() {
+                text[index] = b'0' + (index / 4 / 10_usize.pow(3 - index as u32 % 4) % 10) as u8;
+                index += 1;
+            }
+            text
+        },
+    ) {
+        Ok(text) => text,
+        Err(_) => "",
+    };
+    let end = usize::try_from(number).ok().and_then(|n| n.checked_add(1)?.checked_mul(4));
+    let length = number.max(1).ilog10() as usize + 1;
+    match end.and_then(|end| SMALL.get(end - length..end)) {
+        Some(text) => HeaderValue::from_static(text),
+        None => value(|out| digits(number, out)),
+    }
 }
 
 pub(super) fn digits(number: u64, out: &mut BytesMut) {
