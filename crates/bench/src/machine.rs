@@ -5,8 +5,9 @@ use std::{fs, path::PathBuf, process::Command, time::Duration};
 use rustix::{
     process::Pid,
     thread::{CpuSet, sched_setaffinity},
+    time::{ClockId, clock_gettime},
 };
-use testkit::Process;
+use testkit::{Process, free_port};
 
 /// What is measured has one core to itself. The load, and anything behind a proxy, has the other.
 #[derive(Clone, Copy)]
@@ -16,19 +17,23 @@ pub(crate) enum Core {
 }
 
 pub(crate) fn pin_this_thread(core: Core) {
-    pin_thread(None, core);
+    pin_thread(None, &[core]);
 }
 
 pub(crate) fn pin(process: &Process, core: Core) {
+    spread(process, &[core]);
+}
+
+pub(crate) fn spread(process: &Process, cores: &[Core]) {
     for thread in threads(process.id()) {
         let id = thread.file_name().and_then(|name| name.to_str()?.parse().ok());
-        pin_thread(id.and_then(Pid::from_raw), core);
+        pin_thread(id.and_then(Pid::from_raw), cores);
     }
 }
 
-fn pin_thread(thread: Option<Pid>, core: Core) {
+fn pin_thread(thread: Option<Pid>, cores: &[Core]) {
     let mut only = CpuSet::new();
-    only.set(core as usize);
+    cores.iter().for_each(|&core| only.set(core as usize));
     sched_setaffinity(thread, &only).expect("the benchmark needs cores 0 and 1");
 }
 
@@ -42,8 +47,12 @@ pub(crate) fn processor_time(processes: &[&Process]) -> Duration {
     let nanos = |thread: PathBuf| -> Option<u64> {
         fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse().ok()
     };
-    let threads = processes.iter().flat_map(|process| threads(process.id()));
-    Duration::from_nanos(threads.filter_map(nanos).sum())
+    Duration::from_nanos(processes.iter().flat_map(|p| threads(p.id())).filter_map(nanos).sum())
+}
+
+/// The same for this thread.
+pub(crate) fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().expect("a positive time")
 }
 
 /// The microseconds that `processes` spend on each of the operations that `work` says it did.
@@ -68,6 +77,15 @@ pub(crate) fn sluicegate(subcommand: &str) -> Command {
 
 pub(crate) fn sluicegate_path() -> PathBuf {
     std::env::current_exe().expect("this program's path").with_file_name("sluicegate")
+}
+
+/// The floor for `h2` or `http`, on the measured core, and its port.
+pub(crate) fn floor(protocol: &str) -> (Process, u16) {
+    let (mut command, port) =
+        (Command::new(sluicegate_path().with_file_name("floor")), free_port());
+    let floor = Process::listening(command.arg(protocol).arg(format!("127.0.0.1:{port}")), port);
+    pin(&floor, Core::Measured);
+    (floor, port)
 }
 
 pub(crate) fn runtime() -> tokio::runtime::Runtime {

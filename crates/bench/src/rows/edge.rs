@@ -2,12 +2,11 @@
 
 use std::{fs, process::Command};
 
-use testkit::{Process, Redis, Sluicegate, free_port};
+use testkit::{Redis, Sluicegate, free_port};
 
-use super::service::{CLIENTS, RULES, checks, latency, serve};
+use super::service::{CLIENTS, RULES, checks, serve};
 use crate::{
-    grpc_load::Calls,
-    http_load::Load,
+    load::{Load, grpc::Calls, http::Requests},
     machine::{self, Core},
     report::{self, Target, alternate},
 };
@@ -25,7 +24,7 @@ fn serve_grpc(flags: &[&str], start: impl FnOnce(Command) -> Sluicegate) -> (Slu
 }
 
 pub(super) fn envoy() {
-    let (redis, calls, floor_port) = (Redis::start(), Calls::new(CLIENTS), free_port());
+    let (redis, floor) = (Redis::start(), machine::floor("h2"));
     let native = serve_grpc(&[], |command| Sluicegate::start(command, RULES));
     let shared =
         serve_grpc(&["--store", &redis.url()], |command| Sluicegate::start(command, RULES));
@@ -33,19 +32,19 @@ pub(super) fn envoy() {
     fs::write(&file, ENVOY_CONFIG).expect("Envoy's configuration");
     let migrated =
         serve_grpc(&["--envoy-config", &file.to_string_lossy()], Sluicegate::start_as_is);
-    let this = std::env::current_exe().expect("this program's path");
-    let mut command = Command::new(this.with_file_name("bare-h2"));
-    let floor = Process::listening(command.arg(format!("127.0.0.1:{floor_port}")), floor_port);
-    machine::pin(&floor, Core::Measured);
+    let entries = |client| vec![("user", format!("user-{client}"))];
+    let calls = [native.1, migrated.1, floor.1, shared.1]
+        .map(|port| Calls::new(port, (0..CLIENTS).map(entries)));
     let http = checks(&native.0, CLIENTS);
 
     let [native, migrated, floor, shared, http] = alternate([
-        &mut || calls.cost(native.1, &[native.0.process()]),
-        &mut || calls.cost(migrated.1, &[migrated.0.process()]),
-        &mut || calls.cost(floor_port, &[&floor]),
-        &mut || calls.cost(shared.1, &[shared.0.process(), redis.process()]),
-        &mut || http.cost(&[native.0.process()]),
+        &mut || calls[0].time(&[native.0.process()]),
+        &mut || calls[1].time(&[migrated.0.process()]),
+        &mut || calls[2].time(&[&floor.0]),
+        &mut || calls[3].time(&[shared.0.process(), redis.process()]),
+        &mut || http.time(&[native.0.process()]),
     ]);
+    assert!(calls.iter().all(|calls| calls.surplus_refusals.get() < 0));
     let floor = Some(("bare h2", floor));
     report::row("Envoy gRPC, with quota headers", "µs", native, floor, Target::Within(1.5));
     report::row("Envoy gRPC, `--envoy-config`", "µs", migrated, floor, Target::Within(1.5));
@@ -58,16 +57,16 @@ pub(super) fn forward_auth() {
     let by_address =
         serve("memory", "rules: [{ name: api, match: { path: /api/** }, limit: 1000/h }]");
     let check = checks(&by_user, CLIENTS);
-    let auth = Load::gets(by_address.port(), "/v1/auth", CLIENTS, |client| {
+    let headers = |client: u32| {
         let address = std::net::Ipv4Addr::from(10 << 24 | client);
         format!(
             "x-forwarded-for: {address}\r\nx-forwarded-method: GET\r\n\
              x-forwarded-uri: /api/items?page=2\r\nx-forwarded-host: shop.test"
         )
-    });
-    let [ours, beside] = alternate([&mut || auth.cost(&[by_address.process()]), &mut || {
-        check.cost(&[by_user.process()])
+    };
+    let auth = Requests::gets(by_address.port(), (0..CLIENTS).map(|n| ("/v1/auth", headers(n))));
+    let [ours, beside] = alternate([&mut || auth.time(&[by_address.process()]), &mut || {
+        check.time(&[by_user.process()])
     }]);
     report::row("Forward auth", "µs", ours, Some(("`/v1/check`", beside)), Target::None);
-    latency("Forward auth", &auth, "`/v1/check`", &check);
 }

@@ -20,7 +20,7 @@ pub(super) fn in_process() {
     let work = "Memory for a client, worst from 1M to 10M";
     let governor = Some(("governor", measure(&["governor"])));
     report::row(work, "B", measure(&["bucket"]), governor, Target::AtMost(TARGET));
-    for entries in [1, 5, 20, 100] {
+    for entries in [1, 5, 10, 20, 100] {
         let work = format!("The same at 1M, sliding log of {entries}");
         let target = Target::AtMost(TARGET + 8.0 * f64::from(entries));
         report::row(&work, "B", measure(&["log", &entries.to_string()]), None, target);
@@ -37,7 +37,7 @@ fn measure(what: &[&str]) -> f64 {
 pub(crate) fn probe(what: &[String]) {
     let bytes = match what {
         [peer] if peer == "governor" => {
-            let limiter = library::governor();
+            let limiter = library::governor::<ahash::RandomState>();
             worst_while_growing(|key| assert!(limiter.check_key(&key).is_ok()))
         }
         [_, entries] => full_logs(entries.parse().expect("a number of entries")),

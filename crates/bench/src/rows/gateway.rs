@@ -2,9 +2,9 @@
 
 use testkit::{Proxy, Redis, Sluicegate, request};
 
-use super::service::{CLIENTS, latency};
+use super::service::CLIENTS;
 use crate::{
-    http_load::Load,
+    load::{Load, http::Requests},
     machine::{self, Core},
     report::{self, Target, alternate},
 };
@@ -42,8 +42,8 @@ fn nginx(app: &Proxy, rate: &str, burst: &str) -> Proxy {
     nginx
 }
 
-fn gets(port: u16, clients: u32) -> Load {
-    Load::gets(port, "/items", clients, |client| format!("x-api-key: key-{client}"))
+fn gets(port: u16, clients: u32) -> Requests {
+    Requests::gets(port, (0..clients).map(|client| ("/items", format!("x-api-key: key-{client}"))))
 }
 
 pub(super) fn refusing() {
@@ -52,13 +52,12 @@ pub(super) fn refusing() {
     let (gateway, nginx) = (gateway(&app, "memory", "1/min"), nginx(&app, "1r/m", ""));
     let [load, peers_load] = [gateway.port(), nginx.port()].map(|port| {
         assert_eq!(request(port, "GET", "/items", &[("x-api-key", "key-0")], "").status, 200);
-        gets(port, 1).expecting(429)
+        gets(port, 1).expecting(&[429])
     });
-    let [ours, theirs] = alternate([&mut || load.cost(&[gateway.process()]), &mut || {
-        peers_load.cost(&[nginx.process()])
+    let [ours, theirs] = alternate([&mut || load.time(&[gateway.process()]), &mut || {
+        peers_load.time(&[nginx.process()])
     }]);
     report::row("Gateway, refusing", "µs", ours, Some(("nginx", theirs)), Target::Faster(1.1));
-    latency("Gateway, refusing", &load, "nginx", &peers_load);
 }
 
 pub(super) fn proxying() {
@@ -68,12 +67,11 @@ pub(super) fn proxying() {
     let [load, shared_load, peers_load] =
         [alone.port(), shared.port(), nginx.port()].map(|port| gets(port, CLIENTS));
     let [ours, on_redis, theirs] = alternate([
-        &mut || load.cost(&[alone.process()]),
-        &mut || shared_load.cost(&[shared.process(), redis.process()]),
-        &mut || peers_load.cost(&[nginx.process()]),
+        &mut || load.time(&[alone.process()]),
+        &mut || shared_load.time(&[shared.process(), redis.process()]),
+        &mut || peers_load.time(&[nginx.process()]),
     ]);
     let peer = Some(("nginx", theirs));
     report::row("Gateway, proxying", "µs", ours, peer, Target::Faster(1.0));
-    latency("Gateway, proxying", &load, "nginx", &peers_load);
     report::row("Gateway on Redis, Redis included", "µs", on_redis, peer, Target::Within(1.5));
 }

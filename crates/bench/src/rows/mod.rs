@@ -10,6 +10,8 @@ mod redis;
 mod replay;
 mod rules;
 mod service;
+mod tails;
+mod wide;
 
 pub(crate) const GROUPS: &[(&str, fn())] = &[
     ("library", library::few_keys),
@@ -17,6 +19,7 @@ pub(crate) const GROUPS: &[(&str, fn())] = &[
     ("rules", rules::matching),
     ("rules-attributes", rules::attributes),
     ("memory", footprint::in_process),
+    ("tails", tails::in_memory),
     ("service", service::in_memory),
     ("service-redis", service::on_redis),
     ("envoy", edge::envoy),
@@ -31,4 +34,5 @@ pub(crate) const GROUPS: &[(&str, fn())] = &[
     ("regions", consistency::regions),
     ("replay", replay::combined_log),
     ("faults", faults::all),
+    ("wide", wide::every_door),
 ];

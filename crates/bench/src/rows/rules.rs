@@ -11,20 +11,24 @@ use limitador::{RateLimiter, limit::Limit};
 use sluicegate::{Limiter, Rules, http::RateLimitLayer};
 use tower::{Layer, Service, service_fn};
 
-use super::library::nanos_each;
+use super::library::{nanos_each, time};
 use crate::{
     machine::Core,
-    report::{self, Target, alternate},
+    report::{self, Target, Timing, alternate},
 };
 
 const CLIENTS: usize = 10_000;
-const CHECKS: u64 = 300_000;
+const CHECKS: u64 = 200_000;
 /// Nothing is refused, and no counter lapses.
 const LIMIT: &str = "limit: 1/min, burst: 200000000";
 
 /// The time for one request of a client chosen at random, which must pass.
 fn nanos(clients: usize, calls: u64, passes: impl Fn(usize) -> bool + Sync) -> f64 {
     nanos_each(&[Core::Measured], calls, |random| passes(random.usize(..clients)))
+}
+
+fn timing(calls: u64, passes: impl Fn(usize) -> bool + Sync) -> Timing {
+    time(&[Core::Measured], calls, |random| passes(random.usize(..CLIENTS)))
 }
 
 fn counted(limiter: &Limiter, request: &[(&str, &str)]) -> bool {
@@ -88,10 +92,10 @@ pub(super) fn matching() {
     };
 
     let [one, thousand, overridden, theirs] = alternate([
-        &mut || nanos(CLIENTS, CHECKS, &one),
-        &mut || nanos(CLIENTS, CHECKS, &thousand),
-        &mut || nanos(CLIENTS, CHECKS, overridden),
-        &mut || nanos(CLIENTS, CHECKS / 10, theirs),
+        &mut || timing(CHECKS, &one),
+        &mut || timing(CHECKS, &thousand),
+        &mut || timing(CHECKS, overridden),
+        &mut || timing(CHECKS / 10, theirs),
     ]);
     report::row("Rules, 1 rule", "ns", one, Some(("limitador", theirs)), Target::Faster(20.0));
     report::row("Rules, 1,000 rules", "ns", thousand, Some(("1 rule", one)), Target::Within(1.5));
