@@ -109,31 +109,3 @@ fn threads_and_reloads_lose_no_charge_and_no_count() {
     });
     assert_eq!((limiter.counts()[0].allowed, limiter.counts()[0].denied), (3000, 1000));
 }
-
-#[test]
-fn a_decision_allocates_nothing() {
-    let limiter = Limiter::new(rules(
-        "
-unless: { path: /healthz }
-rules:
-  - { name: ip, limit: 1000/min }
-  - { name: all, key: [], limit: 1000/s }
-  - name: api
-    match: { path: '/api/{version}/**', method: GET }
-    key: [header.x-api-key, param.version, query.q]
-    limit: 1000/min
-    overrides: [{ match: { tier: pro }, limit: 2000/min }, { match: { path: /**/export }, cost: 5 }]
-",
-    ));
-    let request = [
-        ("ip", "2001:db8::1"),
-        ("method", "GET"),
-        ("path", "/API/v1//export?q=x"),
-        ("header.x-api-key", "k"),
-        ("tier", "pro"),
-    ];
-    let check = || assert!(limiter.check(request).unwrap().allowed());
-    check();
-    assert_eq!(allocation_counter::measure(check).count_total, 0);
-    assert_eq!(limiter.counts()[2].allowed, 2);
-}

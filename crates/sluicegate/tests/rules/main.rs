@@ -18,6 +18,7 @@ macro_rules! on_each_store {
     )+};
 }
 
+mod allocations;
 mod answers;
 mod bans;
 mod bodies;
