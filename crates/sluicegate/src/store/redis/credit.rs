@@ -4,11 +4,9 @@
 //! less what it has spent that the store had not yet heard of. However traffic is spread, the fleet
 //! can then be ahead of the store by no more than that 5%.
 
-use std::{
-    collections::HashMap,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use sluicegate_core::{Micros, Reading, State};
 
@@ -24,10 +22,11 @@ const LONGEST_LIFE: Micros = 250_000;
 /// A report that has had no reply for this long was lost.
 const GIVE_UP_AFTER: Micros = 10_000_000;
 const MOST_ACCOUNTS: usize = 65_536;
+const ACCOUNTS_IN_STEP: usize = 1_024;
 
 #[derive(Default)]
 pub(super) struct Credits {
-    accounts: Mutex<HashMap<Counter, Account, ahash::RandomState>>,
+    accounts: Mutex<IndexMap<Counter, Account, ahash::RandomState>>,
     /// Spares the lock where no rule is approximate.
     in_use: AtomicBool,
 }
@@ -130,18 +129,26 @@ impl Credits {
             .then(|| self.accounts.lock().get_mut(counter)?.report(*counter))?
     }
 
-    /// The reports that are due by `now`. Closes the accounts that are done with.
-    pub(super) fn due(&self, now: Micros) -> Vec<Adjustment> {
-        let mut reports = Vec::new();
-        self.accounts.lock().retain(|&counter, account| {
-            if now >= account.report_by || !account.is_current(now) {
-                reports.extend(account.report(counter));
+    /// The reports that are due by `now`, in steps that each hold the lock briefly. Closes the
+    /// accounts that are done with.
+    pub(super) fn due(&self, now: Micros) -> impl Iterator<Item = Vec<Adjustment>> {
+        let open = self.accounts.lock().len();
+        // Backwards, so that a removal moves only an account that has been looked at.
+        (0..open).step_by(ACCOUNTS_IN_STEP).rev().map(move |first| {
+            let (mut accounts, mut reports) = (self.accounts.lock(), Vec::new());
+            for index in (first..first + ACCOUNTS_IN_STEP).rev() {
+                let Some((&counter, account)) = accounts.get_index_mut(index) else { continue };
+                if now >= account.report_by || !account.is_current(now) {
+                    reports.extend(account.report(counter));
+                }
+                let grace =
+                    if account.unreported + account.unconfirmed > 0 { GIVE_UP_AFTER } else { 0 };
+                if !account.is_current(now) || now >= account.until + grace {
+                    accounts.swap_remove_index(index);
+                }
             }
-            let grace =
-                if account.unreported + account.unconfirmed > 0 { GIVE_UP_AFTER } else { 0 };
-            account.is_current(now) && now < account.until + grace
-        });
-        reports
+            reports
+        })
     }
 }
 

@@ -132,17 +132,16 @@ impl Shared {
     async fn report_credit(self: Arc<Self>) {
         while !self.router.is_closed() {
             tokio::time::sleep(REPORT_EVERY).await;
-            self.send_reports(self.router.clock.now());
+            for step in self.router.credits.due(self.router.clock.now()) {
+                step.into_iter().for_each(|usage| drop(Adjusting::send(&self, usage)));
+                tokio::task::yield_now().await;
+            }
         }
     }
 
-    fn send_reports(&self, due_by: Micros) -> Vec<Adjusting> {
-        self.router
-            .credits
-            .due(due_by)
-            .into_iter()
-            .map(|usage| Adjusting::send(self, usage))
-            .collect()
+    fn report_all_credit(&self) -> Vec<Adjusting> {
+        let usage = self.router.credits.due(Micros::MAX).flatten();
+        usage.map(|usage| Adjusting::send(self, usage)).collect()
     }
 }
 
@@ -161,7 +160,7 @@ impl RedisStore {
     /// bound for other regions. Call it before the process ends.
     pub async fn flush(&self) {
         let shared = self.shared();
-        join_all(shared.send_reports(Micros::MAX)).await;
+        join_all(shared.report_all_credit()).await;
         join_all(shared.router.peers.iter().map(|peer| peer.flush(&shared.router))).await;
     }
 
@@ -251,7 +250,7 @@ impl Backend for RedisStore {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.0.send_reports(Micros::MAX);
+        self.0.report_all_credit();
         self.0.router.close();
     }
 }

@@ -1,11 +1,9 @@
 //! A brief memory of the counters behind refused requests, so that a client far over its limit
 //! costs the store next to nothing. It may refuse, but never admits.
 
-use std::{
-    collections::HashMap,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use indexmap::IndexMap;
 use parking_lot::RwLock;
 use sluicegate_core::{Micros, Reading, State};
 
@@ -34,8 +32,9 @@ pub(super) struct Refusals {
 
 #[derive(Default)]
 struct Memories {
-    by_counter: HashMap<Counter, Memory, ahash::RandomState>,
-    pruned: Micros,
+    by_counter: IndexMap<Counter, Memory, ahash::RandomState>,
+    /// The memory that was last tested for age.
+    pruned_to: usize,
 }
 
 /// Times are on this instance's clock, except in the reading.
@@ -88,7 +87,9 @@ impl Refusals {
                     self.latest.fetch_max(until, Relaxed);
                 }
             } else {
-                job.work.counters().for_each(|counter| _ = memories.by_counter.remove(counter));
+                job.work
+                    .counters()
+                    .for_each(|counter| _ = memories.by_counter.swap_remove(counter));
             }
         }
     }
@@ -100,7 +101,7 @@ impl Refusals {
 
     pub(super) fn forget(&self, counter: &Counter, clock: &Clock) {
         if clock.now() < self.latest.load(Relaxed) {
-            self.memories.write().by_counter.remove(counter);
+            self.memories.write().by_counter.swap_remove(counter);
         }
     }
 }
@@ -132,13 +133,18 @@ impl Memories {
         reading: Reading,
         Trip { sent, received }: Trip,
     ) -> Micros {
-        if received.abs_diff(self.pruned) >= REMEMBER_FOR {
-            self.by_counter.retain(|_, memory| (memory.received..memory.until).contains(&received));
-            self.pruned = received;
+        // Old memories go faster than new ones come, and no request waits for a pass over them all.
+        for _ in 0..3 {
+            self.pruned_to = self.pruned_to.checked_sub(1).unwrap_or(self.by_counter.len());
+            if let Some((_, memory)) = self.by_counter.get_index(self.pruned_to)
+                && !(memory.received..memory.until).contains(&received)
+            {
+                self.by_counter.swap_remove_index(self.pruned_to);
+            }
         }
         // The store read its clock no earlier than `sent`, so this never outlasts a refusal.
         let until = sent + holds_for(&reading).min(REMEMBER_FOR);
-        let earlier = self.by_counter.remove(&counter).filter(|earlier| sent < earlier.until);
+        let earlier = self.by_counter.swap_remove(&counter).filter(|earlier| sent < earlier.until);
         let trips = earlier.map_or(1, |earlier| earlier.trips.saturating_add(1));
         if self.by_counter.len() < MOST_REMEMBERED {
             self.by_counter.insert(counter, Memory { reading, received, until, trips });

@@ -32,6 +32,23 @@ async fn notices_and_the_secret_reach_every_instance_and_outlive_the_store() {
     assert_eq!(redis.immortal_keys(), [""; 0]);
 }
 
+/// Redis would stall if it had to expire them in one piece.
+#[tokio::test(flavor = "multi_thread")]
+async fn lapsed_notices_are_cleared_out_before_their_keys_expire() {
+    let redis = Redis::start();
+    let rig = Rig::redis(&redis.url(), "app").await;
+    let now = rig.store.clock().now();
+    let notice = Notice { value: 1, until: now + 600_000_000 };
+    for n in 0..20_000u32 {
+        rig.store.board().post(rig.store.counter(Family(7), &n.to_le_bytes()), notice, now);
+    }
+    let held = || redis.query::<u32>("ZCARD app:1:{mm}:order");
+    eventually("they are posted", || held() == 20_000);
+    rig.at(601.0);
+    eventually("few are left", || held() < 500);
+    assert!(redis.query::<u32>("HLEN app:1:{mm}:notices") < 500);
+}
+
 #[tokio::test]
 async fn another_instances_refund_shows_within_100_ms() {
     let redis = Redis::start();

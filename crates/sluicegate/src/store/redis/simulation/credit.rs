@@ -152,7 +152,7 @@ impl Fleet {
             }
             Event::Tick => {
                 for instance in 0..self.instances.len() {
-                    let due = self.instances[instance].due(now);
+                    let due = self.instances[instance].due(now).flatten().collect::<Vec<_>>();
                     due.into_iter().for_each(|report| self.send(instance, Some(report)));
                 }
             }
