@@ -31,7 +31,8 @@ spec:
             - { name: SLUICEGATE_ADMIN, value: "0.0.0.0:8090" }
             - { name: SLUICEGATE_INSTANCES, value: "2" }
             - { name: SLUICEGATE_THREADS, value: "2" }
-            # This many counters fit the memory limit, should Redis fail.
+            # This many connections fit the memory limit, with this many counters should Redis fail.
+            - { name: SLUICEGATE_MAX_CONNECTIONS, value: "2000" }
             - { name: SLUICEGATE_MAX_KEYS, value: "2000000" }
             - { name: SLUICEGATE_STATE_DIR, value: /var/lib/sluicegate }
             - { name: SLUICEGATE_LOG_FORMAT, value: json }

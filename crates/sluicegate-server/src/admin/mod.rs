@@ -84,10 +84,10 @@ impl<S: Measured> Admin<S> {
 
         let http = Rc::new(HttpServer::new(IDLE_TIMEOUT, Drain::default()));
         let unawaited = TaskTracker::new();
-        spawn_local(listener.accept_until(pending(), move |socket, address| {
-            let opening = Connection::open(socket, address, None, unawaited.token());
+        spawn_local(listener.accept_until(pending(), move |socket, address, seat| {
+            let opening = Connection::open(socket, address, None, seat.clone(), unawaited.token());
             let (admin, http) = (self.clone(), http.clone());
-            spawn_local(async move {
+            seat.spawn(address.ip(), async move {
                 let Some(Connection { stream, peer }) = opening.await else { return };
                 let answer = |request| {
                     // A task of its own, so that a caller who leaves does not leave a change half made.

@@ -29,6 +29,8 @@ impl Proxy {
                 || options.trusted_proxies.as_ref().is_some_and(|ranges| !ranges.is_empty()),
             "--proxy-protocol needs --trusted-proxies: the load balancers that may name a client"
         );
-        instance::run(&options, options.source.source()?, || Gateway::bind(&upstream, &options))
+        instance::run(&options, options.source.source()?, |connections| {
+            Gateway::bind(&upstream, &options, connections)
+        })
     }
 }

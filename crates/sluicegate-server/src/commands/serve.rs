@@ -64,10 +64,12 @@ impl Serve {
             }
         };
         let is_envoy_config = self.envoy.envoy_config.is_some();
-        instance::run(options, source, || {
+        instance::run(options, source, |connections| {
+            let most = connections.each_of(1 + usize::from(self.grpc.is_some()));
             let tls = options.tls.acceptor()?;
-            let bind =
-                |flag, address| anyhow::Ok(instance::bind(flag, address)?.with_tls(tls.clone()));
+            let bind = |flag, address| {
+                anyhow::Ok(instance::bind(flag, address, most)?.with_tls(tls.clone()))
+            };
             Ok(Service {
                 http: bind("--listen", options.listen)?,
                 grpc: self.grpc.map(|address| bind("--grpc", address)).transpose()?,

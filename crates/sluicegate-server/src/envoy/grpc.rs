@@ -16,7 +16,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header::CONTEN
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::net::{Drain, MAX_HEADER_BYTES, append, within};
+use crate::net::{Drain, GATHER_TIMEOUT, Gathering, MAX_HEADER_BYTES, within};
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 const MAX_STREAMS: u32 = 4096;
@@ -100,19 +100,26 @@ impl<F: Future<Output = ()> + 'static> Starter<F> {
 /// The one message of a call. Its bytes are not copied.
 pub(super) async fn receive<M: Message + Default>(body: &mut RecvStream) -> Result<M, Status> {
     const BROKEN: Status = Status(Code::InvalidArgument, "the call does not hold one message");
-    let mut whole = Bytes::new();
-    // The window holds a whole message, and h2 gives it back when the stream is dropped.
-    while !body.is_end_stream() {
-        match within(PATIENCE, body.data()).await {
-            Ok(Some(Ok(piece))) => append(&mut whole, piece),
-            Ok(Some(Err(_))) => return Err(BROKEN),
-            Ok(None) => break,
-            Err(_) => return Err(Status(Code::DeadlineExceeded, "the message stopped arriving")),
+    const TOO_SLOW: Status = Status(Code::DeadlineExceeded, "the message came too slowly");
+    let gathering = async {
+        let mut read = Gathering::default();
+        // The window holds a whole message, and h2 gives it back when the stream is dropped.
+        while !body.is_end_stream()
+            && let Some(piece) = body.data().await
+        {
+            if !read.append(piece.map_err(|_| BROKEN)?) {
+                return Err(Status(
+                    Code::ResourceExhausted,
+                    "too many large messages are being read",
+                ));
+            }
+            if read.whole.len() > PREFIX_BYTES + MAX_MESSAGE_BYTES {
+                return Err(Status(Code::ResourceExhausted, "the message is larger than 1 MiB"));
+            }
         }
-        if whole.len() > PREFIX_BYTES + MAX_MESSAGE_BYTES {
-            return Err(Status(Code::ResourceExhausted, "the message is larger than 1 MiB"));
-        }
-    }
+        Ok(std::mem::take(&mut read.whole))
+    };
+    let mut whole = within(GATHER_TIMEOUT, gathering).await.map_err(|_| TOO_SLOW)??;
     match (whole.try_get_u8(), whole.try_get_u32()) {
         (Ok(0), Ok(length)) if length as usize == whole.len() => M::decode(whole)
             .map_err(|_| Status(Code::InvalidArgument, "the message is not of this method's type")),

@@ -7,7 +7,7 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::ClientConfig;
 use socket2::SockRef;
-use tokio::{net::TcpStream, task::spawn_local};
+use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use tokio_util::either::Either;
 
@@ -15,7 +15,7 @@ use super::{
     body::Upload,
     upstream::{Target, Upstream},
 };
-use crate::net::{LocalExecutor, MAX_HEADER_BYTES, Pumped, tls, tune};
+use crate::net::{LocalExecutor, MAX_HEADER_BYTES, Pumped, Room, Seated, tls, tune};
 
 /// Room for every stream's window, so that a slow reader does not stall its neighbours.
 const STREAM_WINDOW: u32 = 256 * 1024;
@@ -30,6 +30,7 @@ pub(super) enum Protocol {
 #[derive(Clone)]
 pub(super) struct Connector {
     pub(super) timeout: Duration,
+    room: Arc<Room>,
     /// For each protocol, if any upstream is encrypted.
     tls: Option<[TlsConnector; 2]>,
 }
@@ -39,6 +40,7 @@ impl Connector {
         upstreams: &[Upstream],
         ca_file: Option<&Path>,
         timeout: Duration,
+        most_connections: usize,
     ) -> Result<Self> {
         let offering = |config: ClientConfig| {
             [tls::ALPN_HTTP1, tls::ALPN_HTTP2].map(|protocol| {
@@ -48,20 +50,23 @@ impl Connector {
             })
         };
         let config = upstreams.iter().any(Upstream::is_encrypted).then(|| tls::client(ca_file));
-        Ok(Self { timeout, tls: config.transpose()?.map(offering) })
+        let room = Arc::new(Room::new(most_connections));
+        Ok(Self { timeout, room, tls: config.transpose()?.map(offering) })
     }
 
     pub(super) async fn http1(&self, target: &Target) -> Result<http1::SendRequest<Upload>> {
         let stream = self.stream(target, Protocol::Http1).await?;
+        let seat = stream.seat.clone();
         let mut builder = http1::Builder::new();
         builder.writev(false).max_buf_size(2 * MAX_HEADER_BYTES as usize);
         let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
-        spawn_local(connection.with_upgrades());
+        seat.spawn(target.address.ip(), connection.with_upgrades());
         Ok(sender)
     }
 
     pub(super) async fn http2(&self, target: &Target) -> Result<http2::SendRequest<Upload>> {
         let stream = self.stream(target, Protocol::Http2).await?;
+        let seat = stream.seat.clone();
         let (sender, connection) = http2::Builder::new(LocalExecutor)
             .timer(TokioTimer::new())
             .max_header_list_size(MAX_HEADER_BYTES)
@@ -69,7 +74,7 @@ impl Connector {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .handshake(TokioIo::new(stream))
             .await?;
-        spawn_local(connection);
+        seat.spawn(target.address.ip(), connection);
         Ok(sender)
     }
 
@@ -77,16 +82,17 @@ impl Connector {
         &self,
         target: &Target,
         protocol: Protocol,
-    ) -> Result<Either<Pumped, Box<TlsStream<Pumped>>>> {
+    ) -> Result<Seated<Either<Pumped, Box<TlsStream<Pumped>>>>> {
         let connecting = async {
+            let seat = self.room.seat(target.address.ip()).await;
             let tcp = TcpStream::connect(target.address).await?;
             tune(&SockRef::from(&tcp))?;
             let tcp = Pumped::new(tcp);
             let Some(tls) = self.tls.as_ref().filter(|_| target.upstream.is_encrypted()) else {
-                return Ok(Either::Left(tcp));
+                return Ok(Seated { stream: Either::Left(tcp), seat });
             };
             let stream = tls[protocol as usize].connect(target.upstream.name.clone(), tcp).await?;
-            Ok(Either::Right(Box::new(stream)))
+            Ok(Seated { stream: Either::Right(Box::new(stream)), seat })
         };
         tokio::time::timeout(self.timeout, connecting).await.context("it did not answer")?
     }

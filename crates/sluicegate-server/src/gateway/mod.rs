@@ -34,7 +34,7 @@ use self::{
 };
 use crate::{
     instance::{self, Doors, Options, Screening},
-    net::{Connection, HttpServer, Listener, Workers},
+    net::{Allowance, Connection, HttpServer, Listener, Workers},
 };
 
 pub(crate) struct Gateway {
@@ -47,12 +47,23 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    pub(crate) fn bind(own: &UpstreamOptions, options: &Options) -> Result<Self> {
+    pub(crate) fn bind(
+        own: &UpstreamOptions,
+        options: &Options,
+        connections: Allowance,
+    ) -> Result<Self> {
+        // Each client may need a connection to the upstream too.
+        let most = connections.each_of(2);
         let (upstreams, tls) = (own.upstreams()?, options.tls.acceptor()?);
-        let mut listener = instance::bind("--listen", options.listen)?.with_tls(tls);
+        let mut listener = instance::bind("--listen", options.listen, most)?.with_tls(tls);
         listener.proxied_by = own.proxy_protocol.then(|| options.screening().proxies);
         Ok(Self {
-            connector: Connector::new(&upstreams, own.upstream_ca.as_deref(), own.connect_timeout)?,
+            connector: Connector::new(
+                &upstreams,
+                own.upstream_ca.as_deref(),
+                own.connect_timeout,
+                most,
+            )?,
             upstreams,
             listener,
             settings: Settings {

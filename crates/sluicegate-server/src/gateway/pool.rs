@@ -219,7 +219,7 @@ mod tests {
             ready(found.ok_or(io::Error::other("no such name")))
         };
         let targets = follow(vec!["http://app.test".parse().unwrap()], look_up).await;
-        let pool = Pool::start(Connector::new(&[], None, Duration::MAX).unwrap(), targets);
+        let pool = Pool::start(Connector::new(&[], None, Duration::MAX, 1).unwrap(), targets);
         assert!(matches!(pool.pick(), Err(Failure::Unresolved)));
 
         let used_after = async |change| {

@@ -63,7 +63,8 @@ impl Proxy {
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let client = websocket.ok_or(Failure::NoAnswer)?;
             headers::add_websocket(response.headers_mut());
-            tokio::task::spawn_local(self.tunnel(client, hyper::upgrade::on(&mut response)));
+            let tunnel = self.clone().tunnel(client, hyper::upgrade::on(&mut response));
+            self.peer.seat.spawn(self.peer.address.ip(), tunnel);
         }
         Ok(response)
     }

@@ -14,7 +14,7 @@ use crate::{
     blocking::block_on,
     flags::is_loopback,
     log,
-    net::{Access, Listener, StopSignals, Token, Workers},
+    net::{Access, Allowance, Listener, StopSignals, Token, Workers},
     source::{Reloader, Source},
     store::{AnyStore, Measured},
 };
@@ -29,12 +29,14 @@ pub(crate) trait Doors {
 pub(crate) fn run<D: Doors>(
     options: &Options,
     source: Source,
-    bind: impl FnOnce() -> Result<D>,
+    bind: impl FnOnce(Allowance) -> Result<D>,
 ) -> Result<()> {
     log::start(options.log_level, options.log_format);
     let admin_access = admin_access(options)?;
     let threads = options.threads.or(thread::available_parallelism().ok());
-    let workers = Workers::start(threads.unwrap_or(NonZeroUsize::MIN))?;
+    let threads = threads.unwrap_or(NonZeroUsize::MIN);
+    let connections = Allowance::claim(options.max_connections.map(usize::from), threads.get());
+    let workers = Workers::start(threads)?;
     let store = block_on(options.store.open(&workers, options.source.region.as_deref()))?;
     let redis = if let AnyStore::Redis(redis) = &store { Some(redis) } else { None };
     let state_dir = options.state_dir(&source);
@@ -42,8 +44,8 @@ pub(crate) fn run<D: Doors>(
     if rules.has_global() && options.store.peers.is_empty() {
         tracing::warn!("there is no --peer, so `scope: global` counts only this region");
     }
-    let doors = bind()?;
-    let admin = bind_admin(options.admin)?;
+    let doors = bind(connections)?;
+    let admin = bind_admin(options.admin, connections.for_admin)?;
 
     // The admin port has this thread to itself, so that a scrape never holds up a decision.
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
@@ -68,8 +70,9 @@ pub(crate) fn run<D: Doors>(
     outcome
 }
 
-pub(crate) fn bind(flag: &str, address: SocketAddr) -> Result<Listener> {
-    Listener::bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))
+pub(crate) fn bind(flag: &str, address: SocketAddr, connections: usize) -> Result<Listener> {
+    Listener::bind(address, connections)
+        .with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
 struct Instance<D> {
@@ -117,10 +120,10 @@ fn admin_access(options: &Options) -> Result<Access> {
 }
 
 /// Unless told otherwise, a second instance on a machine takes any free port.
-fn bind_admin(address: Option<SocketAddr>) -> Result<Listener> {
-    let on_loopback = |port| bind("--admin", ([127, 0, 0, 1], port).into());
+fn bind_admin(address: Option<SocketAddr>, connections: usize) -> Result<Listener> {
+    let on_loopback = |port| bind("--admin", ([127, 0, 0, 1], port).into(), connections);
     match address {
-        Some(address) => bind("--admin", address),
+        Some(address) => bind("--admin", address, connections),
         None => on_loopback(8090).or_else(|_| on_loopback(0)),
     }
 }

@@ -19,11 +19,10 @@ use sluicegate::{
     http::{QuotaHeaders, RateLimitLayer, TrustedProxies},
     internal::Ranges,
 };
-use tokio_rustls::TlsAcceptor;
 
 use crate::{
     flags::{address, duration},
-    net::tls,
+    net::tls::Tls,
     source::{Source, SourceOptions},
     store::StoreOptions,
 };
@@ -55,6 +54,11 @@ pub(crate) struct Options {
     /// The most requests to hold for leaky buckets. Others that would have to wait are refused
     #[arg(long, env = "SLUICEGATE_MAX_WAITING", value_name = "N", default_value_t = 10_000)]
     max_waiting: usize,
+
+    /// The most connections to each listener, and to the upstreams. Then the stalest are closed
+    /// [default: 50000, or as many as the limit on open files allows]
+    #[arg(long, env = "SLUICEGATE_MAX_CONNECTIONS", value_name = "N")]
+    pub(super) max_connections: Option<NonZeroUsize>,
 
     /// Threads that take requests [default: one for each core]
     #[arg(long, env = "SLUICEGATE_THREADS", value_name = "N", value_parser = threads)]
@@ -153,11 +157,9 @@ impl Screening {
 }
 
 impl TlsOptions {
-    pub(crate) fn acceptor(&self) -> Result<Option<TlsAcceptor>> {
-        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
-        files
-            .map(|(chain, key)| tls::acceptor(chain, key, self.tls_client_ca.as_deref()))
-            .transpose()
+    pub(crate) fn acceptor(&self) -> Result<Option<Tls>> {
+        let files = self.tls_cert.clone().zip(self.tls_key.clone());
+        files.map(|(chain, key)| Tls::follow(chain, key, self.tls_client_ca.clone())).transpose()
     }
 }
 

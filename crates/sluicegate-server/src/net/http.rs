@@ -12,7 +12,7 @@ use hyper_util::{
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::Drain;
+use super::{Drain, Seated, room::Stage};
 
 /// The most that a request's line and headers may take together.
 pub(crate) const MAX_HEADER_BYTES: u32 = 64 * 1024;
@@ -49,17 +49,18 @@ impl HttpServer {
     /// Answers requests until the peer leaves, `answer` fails, or the connection has drained.
     pub(crate) async fn serve<F, B, E>(
         &self,
-        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        stream: Seated<impl AsyncRead + AsyncWrite + Unpin + Send + 'static>,
         answer: impl Fn(Request<Incoming>) -> F,
     ) where
         F: Future<Output = Result<Response<B>, E>> + 'static,
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
         E: Into<Box<dyn Error + Send + Sync>> + 'static,
     {
-        let latest = Cell::new(None);
+        let (latest, seat) = (Cell::new(None), stream.seat.clone());
         let service = service_fn(|request: Request<Incoming>| {
             let (drain, version) = (self.drain.clone(), request.version());
             latest.set(Some(version));
+            seat.reach(Stage::Asking);
             answer(request).map_ok(move |mut response| {
                 let switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
                 if drain.has_begun() && version < Version::HTTP_2 && !switching {

@@ -4,29 +4,32 @@ use std::{
     io,
     net::{SocketAddr, TcpListener, TcpStream},
     pin::pin,
+    sync::Arc,
     time::Duration,
 };
 
+use rustix::io::Errno;
 use sluicegate::http::TrustedProxies;
 use socket2::{Domain, Socket, Type};
-use tokio_rustls::TlsAcceptor;
 
-use super::socket::tune;
+use super::{Room, Seat, socket::tune, tls::Tls};
+use crate::log::at_most_once_a_second;
 
 const BACKLOG: i32 = 4096;
-/// Accepting fails when file descriptors run out. Trying again at once would only spin.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
+/// Trying again at once might only spin.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
 
 pub(crate) struct Listener {
     socket: TcpListener,
     address: SocketAddr,
-    tls: Option<TlsAcceptor>,
+    room: Room,
+    tls: Option<Tls>,
     /// With these, every connection must come from one of them and start with a PROXY header.
     pub(crate) proxied_by: Option<TrustedProxies>,
 }
 
 impl Listener {
-    pub(crate) fn bind(address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn bind(address: SocketAddr, most_connections: usize) -> io::Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
         socket.set_nonblocking(true)?;
@@ -35,10 +38,11 @@ impl Listener {
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         let socket = TcpListener::from(socket);
-        Ok(Self { address: socket.local_addr()?, socket, tls: None, proxied_by: None })
+        let room = Room::new(most_connections);
+        Ok(Self { address: socket.local_addr()?, socket, room, tls: None, proxied_by: None })
     }
 
-    pub(crate) fn with_tls(self, tls: Option<TlsAcceptor>) -> Self {
+    pub(crate) fn with_tls(self, tls: Option<Tls>) -> Self {
         Self { tls, ..self }
     }
 
@@ -46,7 +50,7 @@ impl Listener {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
-    pub(super) fn tls(&self) -> Option<TlsAcceptor> {
+    pub(super) fn tls(&self) -> Option<Tls> {
         self.tls.clone()
     }
 
@@ -54,9 +58,9 @@ impl Listener {
     pub(crate) async fn accept_until(
         self,
         stop: impl Future<Output = ()>,
-        mut accepted: impl FnMut(TcpStream, SocketAddr),
+        mut accepted: impl FnMut(TcpStream, SocketAddr, Arc<Seat>),
     ) {
-        let Self { socket, address, .. } = self;
+        let Self { socket, address, room, .. } = self;
         let socket = match tokio::net::TcpListener::from_std(socket) {
             Ok(socket) => socket,
             Err(error) => return tracing::error!("cannot accept on {address}: {error}"),
@@ -69,18 +73,21 @@ impl Listener {
             };
             // The thread that serves a connection registers it anew.
             match next.and_then(|(connection, peer)| Ok((connection.into_std()?, peer))) {
-                Ok((connection, peer)) => accepted(connection, peer),
+                Ok((connection, peer)) => accepted(connection, peer, room.seat(peer.ip()).await),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    tracing::warn!("cannot accept on {address}: {error}");
-                    tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                    at_most_once_a_second!(tracing::warn!("cannot accept on {address}: {error}"));
+                    match Errno::from_io_error(&error) {
+                        Some(Errno::MFILE | Errno::NFILE) => room.thin_out().await,
+                        _ => tokio::time::sleep(PAUSE_AFTER_ERROR).await,
+                    }
                 }
             }
         }
         let Ok(socket) = socket.into_std() else { return };
         for (connection, peer) in (0..BACKLOG).map_while(|_| socket.accept().ok()) {
             if connection.set_nonblocking(true).is_ok() {
-                accepted(connection, peer);
+                accepted(connection, peer, room.seat(peer.ip()).await);
             }
         }
     }

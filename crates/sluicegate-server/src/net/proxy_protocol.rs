@@ -55,3 +55,46 @@ async fn read(socket: &mut TcpStream) -> Result<Option<SocketAddr>> {
     }
     bail!("its PROXY header is longer than {MAX_HEADER_BYTES} bytes")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use tokio::{net::TcpListener, runtime::Builder};
+
+    use super::*;
+
+    /// However a header is split on its way, it names the same client and leaves the same rest.
+    #[test]
+    fn fuzz_proxy_headers() {
+        let samples: [&[u8]; 3] = [
+            b"PROXY TCP6 2001:db8::1 ::1 1 2\r\nGET /",
+            b"PROXY UNKNOWN\r\nrest",
+            b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x10\xc0\0\x02\x01\x7f\0\0\x01\0\x01\0\x02\x04\0\x01\0rest",
+        ];
+        let runtime = Builder::new_current_thread().enable_io().build().unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let outcome = move |first: &[u8], second: &[u8]| {
+            runtime.block_on(async {
+                let mut sender = std::net::TcpStream::connect(listener.local_addr()?)?;
+                let (mut socket, mut rest) = (listener.accept().await?.0, Vec::new());
+                // A reset in the end leaves no port waiting to be free again.
+                socket.set_zero_linger()?;
+                sender.write_all(first)?;
+                let send_second = async move {
+                    tokio::task::yield_now().await;
+                    sender.write_all(second)
+                };
+                let client = tokio::join!(read(&mut socket), send_second).0?;
+                socket.read_to_end(&mut rest).await?;
+                anyhow::Ok((client, rest))
+            })
+        };
+        assert_eq!(outcome(samples[2], b"").unwrap(), ("192.0.2.1:1".parse().ok(), "rest".into()));
+        testkit::fuzz(&samples, 500, move |input| {
+            let (first, second) = input
+                .split_at(input.iter().map(|&b| b as usize).sum::<usize>() % (input.len() + 1));
+            assert_eq!(outcome(first, second).ok(), outcome(input, b"").ok());
+        });
+    }
+}

@@ -1,8 +1,8 @@
 //! Small requests and answers, held whole in memory.
 
-use std::{fmt::Display, time::Duration};
+use std::fmt::Display;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::{
     HeaderValue, Response, StatusCode,
     header::{ALLOW, CONTENT_TYPE},
@@ -11,8 +11,9 @@ use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
+use super::{GATHER_TIMEOUT, Gathering, within};
+
 pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) type Reply = Response<Bytes>;
 
@@ -51,29 +52,22 @@ pub(crate) async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes,
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let mut whole = Bytes::new();
-    while !body.is_end_stream() {
-        let frame = match super::within(BODY_TIMEOUT, body.frame()).await {
-            Ok(None) => break,
-            Ok(Some(Ok(frame))) => frame,
-            Ok(Some(Err(error))) => return Err(fail(StatusCode::BAD_REQUEST, &error)),
-            Err(_) => return Err(fail(StatusCode::REQUEST_TIMEOUT, &"the body stopped arriving")),
-        };
-        append(&mut whole, frame.into_data().unwrap_or_default());
-        if whole.len() > limit {
-            return Err(too_large());
+    let gathering = async {
+        let mut read = Gathering::default();
+        while !body.is_end_stream()
+            && let Some(frame) = body.frame().await
+        {
+            let frame = frame.map_err(|error| fail(StatusCode::BAD_REQUEST, &error))?;
+            if !read.append(frame.into_data().unwrap_or_default()) {
+                let why = "too many large bodies are being read";
+                return Err(fail(StatusCode::SERVICE_UNAVAILABLE, &why));
+            }
+            if read.whole.len() > limit {
+                return Err(too_large());
+            }
         }
-    }
-    Ok(whole)
-}
-
-/// Copies nothing for a body that comes in one piece, as nearly all do.
-pub(crate) fn append(whole: &mut Bytes, piece: Bytes) {
-    if whole.is_empty() {
-        *whole = piece;
-    } else if !piece.is_empty() {
-        let mut joined = BytesMut::from(std::mem::take(whole));
-        joined.extend_from_slice(&piece);
-        *whole = joined.freeze();
-    }
+        Ok(std::mem::take(&mut read.whole))
+    };
+    let too_slow = |_| Err(fail(StatusCode::REQUEST_TIMEOUT, &"the body came too slowly"));
+    within(GATHER_TIMEOUT, gathering).await.unwrap_or_else(too_slow)
 }

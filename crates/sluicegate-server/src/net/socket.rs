@@ -1,19 +1,19 @@
 //! An accepted connection, and who is at its other end.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use socket2::{Socket, TcpKeepalive};
-use tokio::net::TcpStream;
-use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::server::TlsStream;
 use tokio_util::{either::Either, task::task_tracker::TaskTrackerToken};
 
-use super::Pumped;
+use super::{Pumped, Seat, Seated, tls::Tls};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Connection {
-    pub(crate) stream: Either<Pumped, Box<TlsStream<Pumped>>>,
+    pub(crate) stream: Seated<Either<Pumped, Box<TlsStream<Pumped>>>>,
     pub(crate) peer: Peer,
 }
 
@@ -21,6 +21,7 @@ pub(crate) struct Connection {
 pub(crate) struct Peer {
     pub(crate) address: SocketAddr,
     pub(crate) encrypted: bool,
+    pub(crate) seat: Arc<Seat>,
     socket: Pumped,
     _counted: TaskTrackerToken,
 }
@@ -30,21 +31,23 @@ impl Connection {
     pub(crate) async fn open(
         socket: std::net::TcpStream,
         mut address: SocketAddr,
-        tls: Option<TlsAcceptor>,
+        tls: Option<Tls>,
+        seat: Arc<Seat>,
         counted: TaskTrackerToken,
     ) -> Option<Self> {
         address.set_ip(address.ip().to_canonical());
         let tcp = Pumped::new(TcpStream::from_std(socket).ok()?);
-        let peer =
-            Peer { address, encrypted: tls.is_some(), socket: tcp.clone(), _counted: counted };
-        let Some(tls) = tls else { return Some(Self { stream: Either::Left(tcp), peer }) };
-        match Box::pin(tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(tcp))).await.ok()? {
-            Ok(stream) => Some(Self { stream: Either::Right(Box::new(stream)), peer }),
-            Err(error) => {
-                tracing::debug!("TLS handshake with {address} failed: {error}");
-                None
+        let (encrypted, socket) = (tls.is_some(), tcp.clone());
+        let peer = Peer { address, encrypted, seat: seat.clone(), socket, _counted: counted };
+        let stream = match tls {
+            None => Either::Left(tcp),
+            Some(tls) => {
+                let handshake = timeout(HANDSHAKE_TIMEOUT, tls.acceptor().accept(tcp));
+                let note = |error: &_| tracing::debug!("TLS with {address} failed: {error}");
+                Either::Right(Box::new(Box::pin(handshake).await.ok()?.inspect_err(note).ok()?))
             }
-        }
+        };
+        Some(Self { stream: Seated { stream, seat }, peer })
     }
 }
 

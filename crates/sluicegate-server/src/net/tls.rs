@@ -1,21 +1,63 @@
 //! TLS settings from PEM files.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
     crypto::aws_lc_rs::default_provider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 pub(crate) const ALPN_HTTP1: &[u8] = b"http/1.1";
 pub(crate) const ALPN_HTTP2: &[u8] = b"h2";
 
-/// With a `client_ca`, the handshake fails unless the client has a certificate from it.
-pub(crate) fn acceptor(chain: &Path, key: &Path, client_ca: Option<&Path>) -> Result<TlsAcceptor> {
+const MAX_PEM_BYTES: u64 = 16 << 20;
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// A listener's settings, which follow their files, since certificates are renewed while it runs.
+#[derive(Clone)]
+pub(crate) struct Tls(watch::Receiver<TlsAcceptor>);
+
+impl Tls {
+    /// With a `client_ca`, the handshake fails unless the client has a certificate from it.
+    pub(crate) fn follow(chain: PathBuf, key: PathBuf, client_ca: Option<PathBuf>) -> Result<Self> {
+        let files: Vec<_> = [&chain, &key].into_iter().chain(&client_ca).cloned().collect();
+        let contents = move || files.iter().map(|file| pem(file).ok()).collect::<Vec<_>>();
+        let load = move || acceptor(&chain, &key, client_ca.as_deref());
+        let mut seen = contents();
+        let (publisher, current) = watch::channel(load()?);
+        thread::Builder::new().name("tls".to_owned()).spawn(move || {
+            while !publisher.is_closed() {
+                thread::sleep(LOOK_EVERY);
+                if std::mem::replace(&mut seen, contents()) != seen {
+                    match load().map(|renewed| publisher.send_replace(renewed)) {
+                        Ok(_) => tracing::info!("renewed the TLS settings"),
+                        Err(error) => tracing::error!("keeping the TLS settings: {error:#}"),
+                    }
+                }
+            }
+        })?;
+        Ok(Self(current))
+    }
+
+    pub(super) fn acceptor(&self) -> TlsAcceptor {
+        self.0.borrow().clone()
+    }
+}
+
+fn acceptor(chain: &Path, key: &Path, client_ca: Option<&Path>) -> Result<TlsAcceptor> {
     let provider = Arc::new(default_provider());
     let clients = match client_ca {
         None => WebPkiClientVerifier::no_client_auth(),
@@ -24,7 +66,7 @@ pub(crate) fn acceptor(chain: &Path, key: &Path, client_ca: Option<&Path>) -> Re
             WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build()?
         }
     };
-    let private_key = PrivateKeyDer::from_pem_file(key)
+    let private_key = PrivateKeyDer::from_pem_slice(&pem(key)?)
         .with_context(|| format!("cannot read a PEM private key from {}", key.display()))?;
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
@@ -62,9 +104,19 @@ fn authorities(file: &Path) -> Result<RootCertStore> {
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates: Vec<_> = CertificateDer::pem_file_iter(file)
-        .and_then(Iterator::collect)
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem(file)?)
+        .collect::<Result<_, _>>()
         .with_context(|| format!("cannot read certificates from {}", file.display()))?;
     ensure!(!certificates.is_empty(), "{} holds no PEM certificate", file.display());
     Ok(certificates)
+}
+
+fn pem(file: &Path) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    let decoded = |bytes| DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
+    File::open(file)
+        .and_then(|bytes| decoded(bytes).take(MAX_PEM_BYTES + 1).read_to_end(&mut text))
+        .with_context(|| format!("cannot read {}", file.display()))?;
+    ensure!(text.len() as u64 <= MAX_PEM_BYTES, "{} is larger than 16 MiB", file.display());
+    Ok(text)
 }

@@ -1,7 +1,13 @@
 //! One thread and one runtime for each core. A connection stays on its thread, so nothing on a
 //! request's way is shared between cores but the counters.
 
-use std::{num::NonZeroUsize, rc::Rc, thread};
+use std::{
+    net::{SocketAddr, TcpStream},
+    num::NonZeroUsize,
+    rc::Rc,
+    sync::Arc,
+    thread,
+};
 
 use anyhow::{Context, Result};
 use tokio::{
@@ -9,10 +15,11 @@ use tokio::{
     sync::{mpsc, oneshot},
     task::spawn_local,
 };
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::{Connection, Drain, Listener, proxy_protocol};
+use super::{Connection, Drain, Listener, Seat, proxy_protocol};
 
+type Arrival = (TcpStream, SocketAddr, Arc<Seat>, TaskTrackerToken);
 type Job = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct Workers {
@@ -57,35 +64,36 @@ impl Workers {
     {
         let mut inboxes = Vec::new();
         for worker in &self.workers {
-            let (inbox, mut arrivals) = mpsc::unbounded_channel();
+            let (inbox, mut arrivals) = mpsc::unbounded_channel::<Arrival>();
             inboxes.push((inbox, worker.open.clone()));
             let (open_door, tls) = (open_door.clone(), listener.tls());
             let proxied_by = listener.proxied_by.clone();
             worker.spawn(move || async move {
                 let door = Rc::new(open_door());
-                while let Some((socket, address, counted)) = arrivals.recv().await {
-                    let (door, tls, proxied_by) = (door.clone(), tls.clone(), proxied_by.clone());
-                    spawn_local(async move {
-                        let arrived = match &proxied_by {
-                            Some(senders) => {
-                                Box::pin(proxy_protocol::unwrap(socket, address, senders)).await
+                while let Some((socket, address, seat, counted)) = arrivals.recv().await {
+                    let (door, tls, own) = (door.clone(), tls.clone(), seat.clone());
+                    let serve = move |(socket, client): (TcpStream, SocketAddr)| {
+                        let opening = Connection::open(socket, client, tls, own.clone(), counted);
+                        own.spawn(client.ip(), async move {
+                            if let Some(connection) = opening.await {
+                                door(connection).await;
                             }
-                            None => Some((socket, address)),
-                        };
-                        let Some((socket, address)) = arrived else { return };
-                        let opening = Connection::open(socket, address, tls, counted);
-                        if let Some(connection) = opening.await {
-                            door(connection).await;
-                        }
-                    });
+                        });
+                    };
+                    match proxied_by.clone() {
+                        None => serve((socket, address)),
+                        Some(senders) => seat.spawn(address.ip(), async move {
+                            proxy_protocol::unwrap(socket, address, &senders).await.map(serve)
+                        }),
+                    }
                 }
             });
         }
         let (drain, listening) = (self.drain.clone(), self.workers[0].open.token());
         self.workers[0].spawn(move || async move {
-            let accepting = listener.accept_until(drain.begun(), |socket, address| {
+            let accepting = listener.accept_until(drain.begun(), |socket, address, seat| {
                 if let Some((inbox, open)) = inboxes.iter().min_by_key(|(_, open)| open.len()) {
-                    drop(inbox.send((socket, address, open.token())));
+                    drop(inbox.send((socket, address, seat, open.token())));
                 }
             });
             accepting.await;

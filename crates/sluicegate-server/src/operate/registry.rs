@@ -139,7 +139,9 @@ impl Registry {
             let _ = pieces.keep_for(Duration::ZERO).await;
             return Err(self.conflict(base).await.into());
         }
-        for old in history.iter().filter(|old| old.number + VERSIONS_KEPT <= version.number) {
+        for old in
+            history.iter().filter(|old| old.number.saturating_add(VERSIONS_KEPT) <= version.number)
+        {
             let _ = self.pieces(&old.bundle).keep_for(Duration::ZERO).await;
         }
         Ok(version)
@@ -154,7 +156,7 @@ impl Registry {
     ) -> Result<(Version, String)> {
         let newest = self.find(None).await?;
         ensure!(name.is_some() || newest.number > 1, "there is no earlier version to go back to");
-        let before = (newest.number - 1).to_string();
+        let before = newest.number.saturating_sub(1).to_string();
         let target = self.find(name.or(Some(&before))).await?;
         let bundle = self.fetch(&target).await?;
         let rules = bundle.compile()?;

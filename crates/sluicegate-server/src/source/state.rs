@@ -114,3 +114,29 @@ fn check_format(path: &Path) -> Result<()> {
     );
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Damaged switches are ignored, or else can be saved and read again.
+    #[test]
+    fn fuzz_saved_switches() {
+        let heading = format!("{MARK}{FORMAT} \"store\"\n");
+        let samples = ["null", "1798891500000", "18446744073709551615"]
+            .map(|until| format!(r#"{heading}{{"r": {{"mode": "off", "until": {until}}}}}"#));
+        let folder = tempfile::tempdir().unwrap();
+        testkit::fuzz(&samples, 150, move |input| {
+            fs::write(folder.path().join("switches"), input).unwrap();
+            let Ok(state) = StateDir::open(folder.path(), "store") else { return };
+            let resume = || {
+                let limiter = Limiter::new("rules: [{ name: r, limit: 0/s }]".parse().unwrap());
+                state.resume_switches(&limiter);
+                limiter.summaries()[0].switch
+            };
+            let switch = resume();
+            state.save_switches(&switch.map(|switch| ("r", switch)).into_iter().collect());
+            assert!(resume().is_none_or(|again| again.mode == switch.unwrap().mode));
+        });
+    }
+}

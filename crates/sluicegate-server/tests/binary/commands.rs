@@ -78,9 +78,13 @@ fn a_start_that_cannot_work_names_the_cause() {
 fn no_listener_leaves_loopback_unguarded() {
     let start = |arguments: &[&str]| run(&[], &[arguments, &["--limit=1/s"]].concat());
     start(&["serve", "--listen=0.0.0.0:0"]).fails_with("--allow-from");
+    start(&["serve", "--listen=127.0.0.1:0", "--grpc=0.0.0.0:0"]).fails_with("--allow-from");
     start(&["serve", "--listen=127.0.0.1:0", "--admin=0.0.0.0:0"]).fails_with("--admin-token");
     let gateway = ["proxy", "--upstream=http://127.0.0.1:1", "--listen=0.0.0.0:0"];
     start(&gateway).fails_with("--trusted-proxies");
+    for command in ["serve", "proxy"] {
+        assert!(run(&[], &[command, "--help"]).out.contains("[default: 127.0.0.1:8080]"));
+    }
 }
 
 #[test]

@@ -74,3 +74,26 @@ fn a_state_folder_in_another_format_is_refused_and_left_alone() {
         assert_eq!(fs::read(state.path().join(file)).unwrap(), before);
     }
 }
+
+#[test]
+fn damaged_records_give_a_result_or_a_message_and_never_a_crash() {
+    let (redis, largest) = (Redis::start(), u64::MAX);
+    for (whole, damaged) in [
+        ("1798912412280", largest.to_string()),
+        (r#"number\":2"#, r#"number\":0"#.to_owned()),
+        (r#"number\":1"#, format!(r#"number\":{largest}"#)),
+        (r#"pieces\":1"#, format!(r#"pieces\":{largest}"#)),
+        (r#""last" "2""#, r#""last" "x""#.to_owned()),
+        (r#"\"by\""#, String::new()),
+        (r#"\"text\""#, String::new()),
+    ] {
+        assert!(sample("redis.txt").contains(whole));
+        redis.query::<()>("FLUSHALL");
+        redis.load(&sample("redis.txt").replace(whole, &damaged));
+        for command in ["history", "show", "rollback 1", "rollback", "push new.yaml"] {
+            let command = format!("rules {command} --store {}", redis.url());
+            let ran = run(&[("new.yaml", "rules: []")], &Vec::from_iter(command.split(' ')));
+            assert!(matches!(ran.code, Some(0 | 1)), "{damaged}, {command}: {ran:?}");
+        }
+    }
+}

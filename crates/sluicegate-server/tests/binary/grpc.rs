@@ -21,7 +21,7 @@ pub(crate) async fn health(port: u16) -> HealthClient<Channel> {
     HealthClient::new(endpoint.connect().await.unwrap())
 }
 
-async fn http2(port: u16) -> (SendRequest<Bytes>, Connection<TcpStream>) {
+pub(crate) async fn http2(port: u16) -> (SendRequest<Bytes>, Connection<TcpStream>) {
     handshake(TcpStream::connect(("127.0.0.1", port)).await.unwrap()).await.unwrap()
 }
 

@@ -3,9 +3,12 @@
 mod api;
 mod app;
 mod behind;
+mod bounds;
+mod cases;
 mod central;
 mod clients;
 mod commands;
+mod connections;
 mod dashboard;
 mod deploy;
 mod descriptors;

@@ -2,20 +2,20 @@ use std::fs;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
-use testkit::Proxy;
+use testkit::{Proxy, Sluicegate, eventually};
 
-use crate::support::{GENEROUS, curl, proxy, run, serve};
+use crate::support::{GENEROUS, Ran, curl, proxy, run, serve, sluicegate};
 
 /// A private authority, and a certificate for 127.0.0.1 from it.
-struct Authority {
-    ca: String,
+pub(crate) struct Authority {
+    pub(crate) ca: String,
     cert: String,
     key: String,
     _folder: TempDir,
 }
 
 impl Authority {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let save = |name, pem: String| {
             fs::write(folder.path().join(name), pem).unwrap();
@@ -35,7 +35,7 @@ impl Authority {
         }
     }
 
-    fn serving(&self) -> [&str; 4] {
+    pub(crate) fn serving(&self) -> [&str; 4] {
         ["--tls-cert", &self.cert, "--tls-key", &self.key]
     }
 }
@@ -89,4 +89,54 @@ fn a_wrong_file_is_named() {
     serve(&ours.cert, &other.key).fails_with(&other.key);
     serve(&ours.key, &ours.key).fails_with("no PEM certificate");
     serve(&ours.cert, "absent.pem").fails_with("absent.pem");
+}
+
+#[test]
+fn renewed_certificates_take_over_without_a_restart_once_they_fit_together() {
+    let (old, new) = (Authority::new(), Authority::new());
+    let service = serve(GENEROUS, &[&old.serving()[..], &["--tls-client-ca", &old.ca]].concat());
+    let [ca, cert, key] = [&old.ca, &old.cert, &old.key].map(|file| {
+        fs::copy(file, format!("{file}.old")).unwrap();
+        format!("{file}.old")
+    });
+    let url = format!("https://127.0.0.1:{}/healthz", service.port());
+    let works =
+        |ca, cert, key| curl(&["--cacert", ca, "--cert", cert, "--key", key, &url]).out == "ok\n";
+
+    fs::copy(&new.key, &old.key).unwrap();
+    service.wait_for_log("keeping the TLS settings", 1);
+    assert!(works(&ca, &cert, &key));
+
+    // As Notepad would save it.
+    let chain = fs::read_to_string(&new.cert).unwrap().replace('\n', "\r\n");
+    fs::write(&old.cert, format!("\u{feff}{chain}")).unwrap();
+    fs::copy(&new.ca, &old.ca).unwrap();
+    eventually("the new files are in use", || works(&new.ca, &new.cert, &new.key));
+    assert!(!works(&new.ca, &cert, &key));
+}
+
+#[test]
+fn rules_come_over_https_only_from_a_server_that_is_trusted() {
+    let (ours, other) = (Authority::new(), Authority::new());
+    let site = Proxy::nginx(|port| {
+        format!(
+            "server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {}; ssl_certificate_key {};
+                location = /rules {{ return 200 '{{ attributes: {{ quota: {{ from: user, table: t }} }},
+                    rules: [{{ name: r, key: user, limit: 1/h, limit_from: quota }}] }}'; }}
+                location = /t {{ return 200 'user,quota\\n7,30/h'; }}
+                location = /moved {{ return 302 http://127.0.0.1:{port}/rules; }} }}",
+            ours.cert, ours.key
+        )
+    });
+    let command = |name, path: &str, trusted: &Authority| {
+        let mut command =
+            sluicegate(&[name, "--rules", &(site.url().replace("http", "https") + path)]);
+        command.env("SSL_CERT_FILE", &trusted.ca);
+        command
+    };
+    let service = Sluicegate::start_as_is(command("serve", "/rules", &ours));
+    assert_eq!(service.check(r#"{"user": 7}"#).json()["limit"], 30);
+    let explain = |path, trusted| Ran::from(command("explain", path, trusted).output().unwrap());
+    explain("/rules", &other).fails_with("certificate");
+    explain("/moved", &ours).fails_with("https only");
 }

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use sluicegate::{Limiter, Problem, Rules, internal::EnvoyConfig};
+use sluicegate::{Limiter, MemoryStore, Problem, Rules, internal::EnvoyConfig};
 
-use crate::support::{get, in_memory, json, rule};
+use crate::support::{get, in_memory, json, rule, seconds};
 
 fn list(count: usize, item: impl Fn(usize) -> String) -> String {
     (0..count).map(item).collect::<Vec<_>>().join(",")
@@ -127,4 +127,14 @@ async fn no_path_or_value_makes_a_pattern_explode() {
     )));
     let call = get(&"/a".repeat(30_000)).header("k", &"a".repeat(60_000));
     assert_eq!(app.status(call).await, 200);
+}
+
+#[test]
+fn a_flood_of_new_keys_frees_neither_a_banned_client_nor_an_exhausted_one() {
+    let store = MemoryStore::options().max_keys(100).build();
+    let rules = rule("key: user, limit: 3/h, ban: { after: 5/h, for: 1day }");
+    let limiter = Limiter::with_store(rules, store);
+    let wait = |user: u32| limiter.check([("user", user)]).unwrap().retry_after();
+    [0; 6].into_iter().chain([1; 3]).chain(2..10_000).for_each(|user| _ = wait(user));
+    assert!(wait(0) > Some(seconds(80_000)) && wait(1).is_some());
 }

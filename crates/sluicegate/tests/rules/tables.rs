@@ -146,3 +146,12 @@ async fn a_derived_attribute_takes_the_first_source_that_is_present() {
     ];
     assert_eq!(app.statuses(calls).await, [200, 429, 200, 200, 429]);
 }
+
+#[test]
+fn api_keys_in_a_later_column_are_an_error_rather_than_never_found() {
+    for from in ["header.x-api-key", "header.authorization"] {
+        let error = plans(from, "customer,API key,tier\nAcme,k,pro\n").unwrap_err();
+        assert!(error.to_string().contains("move it to the front"), "{error}");
+        plans(from, "license_key,token,tier\nk,t,pro\n").unwrap();
+    }
+}

@@ -194,16 +194,16 @@ impl Layout {
 
     /// With its columns in another order, a table would load and never find a row.
     fn expect_keys_of(&self, sources: &[&str]) -> Result<(), String> {
-        let own_name = |source: &&str| {
-            plain(source.rsplit('.').next().unwrap_or_default().trim_start_matches("x-"))
-        };
-        let (sources, first) = (sources.iter().map(own_name), &self.names[self.key]);
-        let is_a_source = |name: &&String| {
-            sources.clone().any(|own| own == **name || name.strip_prefix('x') == Some(&own))
-        };
-        let is_first = sources.clone().any(|own| own.contains(first) || first.contains(&own));
+        let fields = sources.iter().filter_map(|source| source.rsplit('.').next());
+        let mut likely: Vec<_> =
+            fields.flat_map(|field| [field, field.trim_start_matches("x-")]).map(plain).collect();
+        if sources.iter().any(|source| names_a_credential(source)) {
+            likely.extend(["apikey", "key", "token"].map(String::from));
+        }
+        let first = &self.names[self.key];
+        let is_first = likely.iter().any(|name| name.contains(first) || first.contains(name));
         let others = self.names.iter().enumerate().filter(|(at, _)| *at != self.result);
-        match others.map(|(_, name)| name).find(is_a_source) {
+        match others.map(|(_, name)| name).find(|name| likely.contains(name)) {
             Some(name) if !is_first => Err(format!(
                 "values are looked up in the first column, but `{name}` is another: move it to \
                  the front, or rename it"

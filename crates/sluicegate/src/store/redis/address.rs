@@ -175,6 +175,29 @@ mod tests {
         assert_eq!(sentinel.addresses[0].port, 26379);
     }
 
+    /// Any password can be written into a URL, and no mistake around it makes an error repeat it.
+    #[test]
+    fn fuzz_store_urls() {
+        let samples = ["a:1/2", "[::1],b:7000/", "a,b/main/1?sentinel_password=x", "p@ss:/w#rd%41"];
+        testkit::fuzz(&samples, 3_000, |input| {
+            let text = String::from_utf8_lossy(input);
+            let encoded =
+                percent_encoding::utf8_percent_encode(&text, percent_encoding::NON_ALPHANUMERIC);
+            assert_eq!(
+                parse(&format!("redis://u:{encoded}@h")).login.password.unwrap_or_default(),
+                text
+            );
+            for scheme in ["redis", "rediss+cluster", "redis+sentinel"] {
+                match format!("{scheme}://:hunter2@{text}").parse::<StoreUrl>() {
+                    Ok(url) => url.addresses.iter().for_each(|address| {
+                        assert_eq!(&Address::parse(&address.to_string(), 1).unwrap(), address);
+                    }),
+                    Err(error) => assert!(!error.to_string().contains("hunter2")),
+                }
+            }
+        });
+    }
+
     #[test]
     fn errors_name_the_cause_and_never_the_password() {
         for (url, cause) in [

@@ -261,7 +261,8 @@ impl Reply<'_> {
     }
 
     fn number(&mut self) -> Option<u64> {
-        decode::read_int(&mut self.0).ok()
+        // Lua counts no higher, and sums of larger numbers could overflow.
+        decode::read_int(&mut self.0).ok().filter(|&number| number <= 1 << 53)
     }
 
     /// A number, or 0 in place of a log's entries.
@@ -270,5 +271,35 @@ impl Reply<'_> {
         let Ok(size) = decode::read_str_len(&mut rest) else { return self.number() };
         self.0 = rest.get(size as usize..)?;
         Some(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whatever state Redis holds, the figures of an answer can be worked out from it.
+    #[test]
+    fn fuzz_replies() {
+        const NOW: Micros = 1_798_891_500_000_000;
+        let counter = |numbers: [i64; 5]| {
+            let mut reply = Packer(ByteBuf::new());
+            reply.numbers(numbers);
+            reply.0.into_vec()
+        };
+        let (now, most) = (NOW as i64, MAX_UNITS as i64);
+        let refused = [vec![Marker::False.to_u8()], counter([0, now, most, now, now])].concat();
+        testkit::fuzz(&[counter([9, now + 5, 3, 70_000, 0]), refused], 5_000, |input| {
+            for (algorithm, limit) in
+                Algorithm::ALL.into_iter().zip(["7/s", "1/year"].iter().cycle())
+            {
+                let quota = Quota::parse(algorithm, limit).unwrap();
+                let outcome = Reply(input).outcome(quota, Demand::new(1), 1, NOW);
+                let Some(Outcome { reading, .. }) = outcome else { return };
+                assert_eq!(reading.admitted, reading.remaining() > 0);
+                let _ = (reading.retry_after(), reading.reset_after(), reading.more_after());
+                let _ = (reading.delay(), reading.stamp());
+            }
+        });
     }
 }
