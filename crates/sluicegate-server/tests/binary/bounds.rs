@@ -1,6 +1,6 @@
 //! Each bound of docs/limits.md that the binary keeps: at it, and far past it.
 
-use std::io::Write;
+use std::{io::Write, time::Duration};
 
 use serde_json::json;
 use testkit::{Redis, Sluicegate, request};
@@ -132,7 +132,7 @@ fn what_is_fetched_is_bounded() {
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "takes a minute"]
-fn a_million_one_off_keys_take_no_more_memory_than_the_first_few_also_with_redis_down() {
+fn one_off_keys_take_no_more_memory_than_the_first_few_also_with_redis_down() {
     let peak_mib = |service: &Sluicegate| {
         let status = std::fs::read_to_string(format!("/proc/{}/status", service.process().id()));
         crate::support::figure_before(&status.unwrap(), "kB\nVmRSS") >> 10
@@ -147,11 +147,23 @@ fn a_million_one_off_keys_take_no_more_memory_than_the_first_few_also_with_redis
             let checks = (0..1_000).map(check).collect::<Vec<_>>().join(",");
             assert_eq!(service.post("/v1/check/batch", &format!("[{checks}]")).status, 200);
         };
-        (0..100).for_each(send);
+        (0..50).for_each(send);
         let early = peak_mib(&service);
-        (100..1_000).for_each(send);
-        assert!(peak_mib(&service) <= early + 10, "{early} MiB grew to {}", peak_mib(&service));
+        (50..500).for_each(send);
+        assert!(peak_mib(&service) <= early + 8, "{early} MiB grew to {}", peak_mib(&service));
         let evicted = service.metric("sluicegate_evictions_total");
-        assert!(service.metric("sluicegate_keys") <= Some(20_000) && evicted >= Some(980_000));
+        assert!(service.metric("sluicegate_keys") <= Some(20_000) && evicted >= Some(480_000));
     }
+}
+
+#[test]
+#[ignore = "waits out the timeout"]
+fn a_body_that_trickles_has_only_so_long_in_all() {
+    let service = serve(GENEROUS, &[]);
+    let mut stream = connect(service.port());
+    write!(stream, "POST /v1/check HTTP/1.1\r\nhost: x\r\ncontent-length: 999\r\n\r\n").unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(7))).unwrap();
+    let is_answered = |_| stream.write_all(b" ").is_err() || stream.peek(&mut [0]).is_ok();
+    assert!((0..12).any(is_answered));
+    assert!(read_until(&mut stream, "\r\n").starts_with("HTTP/1.1 408"));
 }

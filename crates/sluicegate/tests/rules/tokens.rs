@@ -155,3 +155,12 @@ fn keys_over_plain_http_earn_a_warning_unless_they_are_on_this_machine() {
     assert!(!["localhost", "localhost:81", "127.0.0.2:81", "[::1]"].into_iter().any(warns));
     assert!(["localhost.example.com", "127.example.com", "192.0.2.1"].into_iter().all(warns));
 }
+
+#[tokio::test]
+async fn a_token_past_the_bound_has_no_claims() {
+    let app = in_memory().app(rules(&format!("jwt: {{ secret: s3cret }}\n{RULES}")));
+    let padded = |bytes| hmac(b"s3cret", &json!({ "sub": "alice", "x": "x".repeat(bytes) }));
+    let tokens = [12_000, 12_500].map(padded);
+    assert!(tokens[0].len() < 16 << 10 && tokens[1].len() > 16 << 10);
+    assert!(is_believed(&app, &tokens[0]).await && !is_believed(&app, &tokens[1]).await);
+}
