@@ -96,8 +96,10 @@ fn named(redis: &Sentinels) -> Option<u16> {
     redis.sentinels.iter().filter_map(opinion).max().map(|(_, port)| port)
 }
 
+/// A Sentinel cuts off a server's clients when it changes that server's role.
 fn is_replica_in_step(server: &Redis) -> bool {
-    server.info("master_link_status").as_deref() == Some("up")
+    let info = server.try_query::<String>("INFO replication");
+    info.is_ok_and(|info| info.contains("master_link_status:up"))
 }
 
 fn sentinels_see_replica(redis: &Sentinels) -> bool {
