@@ -8,7 +8,7 @@ use crate::{Time, now};
 
 /// An instance notices within this time that its store is back, or that the rules have changed.
 pub(crate) const RECOVERY: Duration = Duration::from_secs(2);
-/// Over the store's timeout, and under the second after which the Sentinels fail over.
+/// Over the store's timeout, and under the time after which the Sentinels fail over.
 const BRIEF_PAUSE: Duration = Duration::from_millis(700);
 
 type Fields = HashMap<String, String>;
@@ -22,6 +22,15 @@ pub(crate) enum Kind {
     PrimaryKilled,
     /// Both servers are killed. The primary has saved nothing, so both end up empty.
     AllDataLost,
+}
+
+/// Sentinels ping once a second, so after only one second they may take a live primary for dead.
+pub(crate) fn start_redis() -> Sentinels {
+    let redis = Sentinels::start();
+    for sentinel in &redis.sentinels {
+        sentinel.query::<()>("SENTINEL SET main down-after-milliseconds 2000");
+    }
+    redis
 }
 
 /// All data is lost only once, since that would hide a leak.
@@ -42,9 +51,9 @@ pub(crate) struct Fault {
 impl Fault {
     /// Returns when the primary has a replica again, with `redis` naming each as what it now is.
     pub(crate) fn inflict(kind: Kind, redis: &mut Sentinels) -> Self {
-        let (start, old_primary) = (now(), redis.primary.port());
+        let (start, before) = (now(), named(redis));
         let replica_is_named = |redis: &Sentinels| {
-            eventually("the replica is named", || named(redis) == Some(redis.replica.port()));
+            eventually("the replica is named", || named(redis).port == redis.replica.port());
         };
         match kind {
             Kind::BriefPause | Kind::LongPause => {
@@ -69,16 +78,19 @@ impl Fault {
                 redis.replica.restart();
             }
         }
-        let time = start..now() + RECOVERY.as_secs_f64();
-        thread::sleep(RECOVERY);
+        let mut time = start..now() + RECOVERY.as_secs_f64();
+        let mut latest = named(redis);
         eventually("there is a primary with a replica", || {
-            if named(redis) == Some(redis.replica.port()) {
+            // The Sentinels may fail over once more, of their own accord.
+            if mem::replace(&mut latest, named(redis)) != latest {
+                time.end = now() + RECOVERY.as_secs_f64();
+            }
+            if latest.port == redis.replica.port() {
                 mem::swap(&mut redis.primary, &mut redis.replica);
             }
-            is_replica_in_step(&redis.replica) && sentinels_see_replica(redis)
+            now() > time.end && is_replica_in_step(&redis.replica) && sentinels_see_replica(redis)
         });
-        let forgets = kind == Kind::AllDataLost || redis.primary.port() != old_primary;
-        Self { kind, time, forgets }
+        Self { kind, time, forgets: kind == Kind::AllDataLost || latest != before }
     }
 
     pub(crate) fn overlaps(&self, time: &Range<Time>) -> bool {
@@ -86,14 +98,21 @@ impl Fault {
     }
 }
 
-/// The primary's port, according to the Sentinel that has heard of the latest failover.
-fn named(redis: &Sentinels) -> Option<u16> {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Primary {
+    /// Every failover raises it.
+    epoch: u64,
+    port: u16,
+}
+
+/// The primary, according to the Sentinel that has heard of the latest failover.
+fn named(redis: &Sentinels) -> Primary {
     let opinion = |sentinel: &Redis| {
         let primary: Fields = sentinel.query("SENTINEL MASTER main");
         let (_, port): (String, u16) = sentinel.query("SENTINEL GET-MASTER-ADDR-BY-NAME main");
-        Some((primary.get("config-epoch")?.parse::<u64>().ok()?, port))
+        Primary { epoch: primary["config-epoch"].parse().expect("an epoch"), port }
     };
-    redis.sentinels.iter().filter_map(opinion).max().map(|(_, port)| port)
+    redis.sentinels.iter().map(opinion).max().expect("a Sentinel")
 }
 
 /// A Sentinel cuts off a server's clients when it changes that server's role.

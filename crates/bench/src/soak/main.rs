@@ -14,7 +14,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use testkit::{Sentinels, Sluicegate, eventually};
+use testkit::{Sluicegate, eventually};
 
 use self::{faults::Fault, history::History, memory::Samples};
 
@@ -56,7 +56,7 @@ fn main() -> ExitCode {
 }
 
 fn soak(seconds: f64) -> Vec<String> {
-    let mut redis = Sentinels::start();
+    let mut redis = faults::start_redis();
     let store = &redis.url();
     assert!(rules::push(store, 0), "the first push failed");
     let serve = ["serve", "--rules=store", "--threads=1", "--store-timeout", STORE_TIMEOUT];
