@@ -8,6 +8,7 @@ use rustix::{
     time::{ClockId, clock_gettime},
 };
 use testkit::{Process, free_port};
+use tokio::runtime::{Builder, Runtime};
 
 /// What is measured has one core to itself. The load, and anything behind a proxy, has the other.
 #[derive(Clone, Copy)]
@@ -88,6 +89,6 @@ pub(crate) fn floor(protocol: &str) -> (Process, u16) {
     (floor, port)
 }
 
-pub(crate) fn runtime() -> tokio::runtime::Runtime {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime")
+pub(crate) fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_all().build().expect("a runtime")
 }

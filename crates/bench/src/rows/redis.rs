@@ -14,8 +14,9 @@ use testkit::{Cluster, Process, Redis};
 use tokio::{runtime::Runtime, task::LocalSet};
 
 use crate::{
+    load::{self, Caller, Load},
     machine::{self, Core, micros_each},
-    report::{self, Target, alternate},
+    report::{self, Target, Timing, alternate},
 };
 
 const CLIENTS: u64 = 100_000;
@@ -26,7 +27,7 @@ const LIMIT: u64 = 1_000;
 const PERIOD_MICROS: f64 = 3_600e6;
 
 pub(super) fn single_server() {
-    let (runtime, peer) = (machine::runtime(), Peer::start());
+    let (runtime, peer) = (Rc::new(machine::runtime()), Peer::start());
     let peers_first_time = peer.meet(CLIENTS);
     for algorithm in Algorithm::ALL {
         let redis = start_redis();
@@ -104,7 +105,8 @@ fn zipf(clients: u64) -> u64 {
 }
 
 pub(super) fn cluster() {
-    let (runtime, peer, cluster) = (machine::runtime(), Peer::start(), Cluster::start(3, 0));
+    let (runtime, peer, cluster) =
+        (Rc::new(machine::runtime()), Peer::start(), Cluster::start(3, 0));
     let nodes: Vec<_> = cluster.nodes.iter().map(Redis::process).collect();
     nodes.iter().for_each(|node| machine::pin(node, Core::Measured));
     let ours = Ours::connect(&runtime, &cluster.url(), Algorithm::TokenBucket, nodes);
@@ -122,7 +124,7 @@ pub(super) fn cluster() {
 
 pub(super) fn ten_million_clients() {
     const MANY: u64 = 10_000_000;
-    let (runtime, redis, peer) = (machine::runtime(), start_redis(), Peer::start());
+    let (runtime, redis, peer) = (Rc::new(machine::runtime()), start_redis(), Peer::start());
     let ours = Ours::connect(&runtime, &redis.url(), Algorithm::TokenBucket, vec![redis.process()]);
     let bytes_each = growth(&redis, || ours.meet(MANY)) / MANY as f64;
     let peers_bytes = growth(&peer.redis, || peer.meet(MANY)) / MANY as f64;
@@ -150,12 +152,41 @@ const PIPELINED: &str = "a script each, pipelined";
 
 fn compare(work: &str, ours: &Ours<'_>, peer: &Peer, clients: u64) {
     let [ours, pipelined, unpipelined] = alternate([
-        &mut || ours.cost(clients, IN_FLIGHT, DECISIONS),
-        &mut || peer.pipelined(clients, IN_FLIGHT, DECISIONS),
-        &mut || peer.unpipelined(clients),
+        &mut || timing(ours.cost(clients, IN_FLIGHT, DECISIONS), ours.checks(clients)),
+        &mut || timing(peer.pipelined(clients, IN_FLIGHT, DECISIONS), peer.calls(clients, 1)),
+        &mut || timing(peer.unpipelined(clients), peer.calls(clients, load::IN_FLIGHT)),
     ]);
     report::row(work, "µs", ours, Some((PIPELINED, pipelined)), Target::Faster(2.0));
     report::row(work, "µs", ours, Some(("not pipelined", unpipelined)), Target::Faster(4.0));
+}
+
+fn timing(cost: f64, load: impl Load) -> Timing {
+    Timing { cost, latency: load.latency() }
+}
+
+/// Callers that take turns from a list, on a runtime that their connections have already.
+struct Callers<C>(Rc<Runtime>, Vec<C>);
+
+impl<C: Caller + Clone> Load for Callers<C> {
+    fn connect(&self) -> (Rc<Runtime>, Vec<impl Caller>) {
+        (self.0.clone(), self.1.iter().cycle().take(load::IN_FLIGHT).cloned().collect())
+    }
+}
+
+/// A limiter, and the number of its clients.
+impl Caller for (Rc<KeyedLimiter<RedisStore>>, u64) {
+    async fn call(&mut self) -> usize {
+        assert!(!self.0.check_async(fastrand::u64(..self.1), 1).await.degraded());
+        1
+    }
+}
+
+/// A connection, the peer's script, and the number of its clients.
+impl Caller for (MultiplexedConnection, Rc<str>, u64) {
+    async fn call(&mut self) -> usize {
+        call(&self.1, fastrand::u64(..self.2)).exec_async(&mut self.0).await.expect("a reply");
+        1
+    }
 }
 
 fn start_redis() -> Redis {
@@ -165,14 +196,14 @@ fn start_redis() -> Redis {
 }
 
 struct Ours<'a> {
-    runtime: &'a Runtime,
+    runtime: Rc<Runtime>,
     limiter: Rc<KeyedLimiter<RedisStore>>,
     servers: Vec<&'a Process>,
 }
 
 impl<'a> Ours<'a> {
     fn connect(
-        runtime: &'a Runtime,
+        runtime: &Rc<Runtime>,
         url: &str,
         algorithm: Algorithm,
         servers: Vec<&'a Process>,
@@ -180,7 +211,11 @@ impl<'a> Ours<'a> {
         let store = runtime.block_on(RedisStore::connect(url)).expect("the store");
         let quota = Quota::parse(algorithm, &format!("{LIMIT}/h")).expect("a quota");
         let quota = quota.with_queue(LIMIT).unwrap_or(quota);
-        Self { runtime, limiter: KeyedLimiter::with_store("bench", quota, store).into(), servers }
+        Self {
+            runtime: runtime.clone(),
+            limiter: KeyedLimiter::with_store("bench", quota, store).into(),
+            servers,
+        }
     }
 
     /// Checks each client once, at a cost that keeps its counter for half an hour.
@@ -190,6 +225,10 @@ impl<'a> Ours<'a> {
             assert!(self.runtime.block_on(join_all(checks)).iter().all(|each| each.allowed()));
         };
         micros_each(&self.servers, || in_batches(clients, send))
+    }
+
+    fn checks(&self, clients: u64) -> impl Load {
+        Callers(self.runtime.clone(), vec![(self.limiter.clone(), clients)])
     }
 
     fn cost(&self, clients: u64, in_flight: usize, decisions: usize) -> f64 {
@@ -205,7 +244,7 @@ impl<'a> Ours<'a> {
     ) -> f64 {
         let callers = (0..in_flight).map(|_| self.limiter.clone());
         micros_each(&self.servers, || {
-            share_out(self.runtime, callers, decisions, async move |limiter| {
+            share_out(&self.runtime, callers, decisions, async move |limiter| {
                 assert!(!limiter.check_async(client(), 1).await.degraded());
             })
         })
@@ -214,14 +253,14 @@ impl<'a> Ours<'a> {
 
 struct Peer {
     redis: Redis,
-    runtime: Runtime,
+    runtime: Rc<Runtime>,
     connections: Vec<MultiplexedConnection>,
     sha: Rc<str>,
 }
 
 impl Peer {
     fn start() -> Self {
-        let (redis, runtime) = (start_redis(), machine::runtime());
+        let (redis, runtime) = (start_redis(), Rc::new(machine::runtime()));
         let client = redis::Client::open(redis.url()).expect("a URL");
         let connect = |_| runtime.block_on(client.get_multiplexed_async_connection());
         let connections =
@@ -251,13 +290,16 @@ impl Peer {
         })
     }
 
+    fn calls(&self, clients: u64, connections: usize) -> Callers<impl Caller + Clone + use<>> {
+        let caller =
+            |connection: &MultiplexedConnection| (connection.clone(), self.sha.clone(), clients);
+        Callers(self.runtime.clone(), self.connections[..connections].iter().map(caller).collect())
+    }
+
     fn unpipelined(&self, clients: u64) -> f64 {
-        let callers =
-            self.connections.iter().map(|connection| (connection.clone(), self.sha.clone()));
+        let callers = self.calls(clients, IN_FLIGHT).1.into_iter();
         micros_each(&[self.redis.process()], || {
-            share_out(&self.runtime, callers, DECISIONS / 2, async move |(connection, sha)| {
-                call(sha, fastrand::u64(..clients)).exec_async(connection).await.expect("a reply");
-            })
+            share_out(&self.runtime, callers, DECISIONS / 2, async |caller| _ = caller.call().await)
         })
     }
 }
