@@ -110,7 +110,7 @@ impl MemoryStore {
             let ledger = self.shards.lock(lane).ledger;
             MemoryStats {
                 keys: total.keys + ledger.keys,
-                evictions: total.evictions + ledger.evictions,
+                evictions: total.evictions + ledger.upkeep.evictions,
             }
         })
     }

@@ -3,10 +3,19 @@
 
 use ahash::AHashMap;
 use sluicegate_core::Quota;
+use smallvec::SmallVec;
 
 #[derive(Default)]
 pub(super) struct Quotas {
-    /// Each with the number of records that name it.
+    /// The count and capacity of each, which is all that differs within a family. The first lies
+    /// in the cache line of the shard's lock.
+    sizes: SmallVec<[[u64; 2]; 1]>,
+    register: Box<Register>,
+}
+
+#[derive(Default)]
+struct Register {
+    /// Each quota, with the number of records that name it.
     entries: Vec<(Quota, usize)>,
     numbers: AHashMap<Quota, usize>,
     unused: Vec<usize>,
@@ -15,26 +24,37 @@ pub(super) struct Quotas {
 impl Quotas {
     #[inline(always)]
     pub(super) fn get(&self, number: usize) -> Option<&Quota> {
-        self.entries.get(number).map(|(quota, _)| quota)
+        self.register.entries.get(number).map(|(quota, _)| quota)
+    }
+
+    /// Whether a counter of `quota`'s family that has this number is under that very quota.
+    #[inline(always)]
+    pub(super) fn is(&self, number: usize, quota: &Quota) -> bool {
+        self.sizes.get(number).is_some_and(|&[count, capacity]| {
+            count == quota.count() && capacity == quota.capacity()
+        })
     }
 
     /// The number for one more record under `quota`.
     pub(super) fn acquire(&mut self, quota: Quota) -> usize {
-        let unused = || self.unused.pop().unwrap_or(self.entries.len());
-        let number = *self.numbers.entry(quota).or_insert_with(unused);
-        match self.entries.get_mut(number) {
-            Some(entry) => *entry = (quota, entry.1 + 1),
-            None => self.entries.push((quota, 1)),
+        let Register { entries, numbers, unused } = &mut *self.register;
+        let number = *numbers.entry(quota).or_insert_with(|| unused.pop().unwrap_or(entries.len()));
+        if number == entries.len() {
+            entries.push((quota, 0));
+            self.sizes.push([0; 2]);
         }
+        entries[number] = (quota, entries[number].1 + 1);
+        self.sizes[number] = [quota.count(), quota.capacity()];
         number
     }
 
     pub(super) fn release(&mut self, number: usize) {
-        if let Some((quota, records)) = self.entries.get_mut(number) {
+        let Register { entries, numbers, unused } = &mut *self.register;
+        if let Some((quota, records)) = entries.get_mut(number) {
             *records -= 1;
             if *records == 0 {
-                self.numbers.remove(quota);
-                self.unused.push(number);
+                numbers.remove(quota);
+                unused.push(number);
             }
         }
     }

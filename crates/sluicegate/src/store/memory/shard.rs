@@ -7,7 +7,7 @@ use super::{
     payload::Spills,
     quotas::Quotas,
     record::{Fingerprint, Record},
-    sweep::Sweeping,
+    sweep::Upkeep,
     table::{Place, Probe, Table, Tables},
 };
 use crate::store::Change;
@@ -21,19 +21,19 @@ pub(super) struct Shards {
     locks: Box<[Lock]>,
 }
 
-/// Aligned so that no two locks share a cache line.
+/// One cache line, which no other lock shares.
 #[repr(align(64))]
 struct Lock(Mutex<Ledger>);
 
-/// What a shard keeps beside its table.
+const _: () = assert!(size_of::<Lock>() == 64);
+
+/// What a shard keeps beside its table. Whatever a known client's decision does not read is boxed.
 #[derive(Default)]
 pub(super) struct Ledger {
     pub keys: usize,
-    pub max_keys: usize,
-    pub evictions: u64,
-    pub sweeping: Sweeping,
     pub quotas: Quotas,
-    pub spills: Spills,
+    pub spills: Box<Spills>,
+    pub upkeep: Box<Upkeep>,
 }
 
 pub(super) struct Locked<'a> {
@@ -44,7 +44,9 @@ pub(super) struct Locked<'a> {
 impl Shards {
     /// `count` shards, of up to `max_keys` counters each.
     pub(super) fn new(count: usize, max_keys: usize) -> Self {
-        let lock = |_| Lock(Mutex::new(Ledger { max_keys, ..Ledger::default() }));
+        let lock = |_| {
+            Lock(Mutex::new(Ledger { upkeep: Upkeep::new(max_keys).into(), ..Ledger::default() }))
+        };
         let tables = Tables::new(count, max_keys + MOST_PROMISED);
         Self { tables, locks: (0..count).map(lock).collect() }
     }
@@ -95,9 +97,7 @@ impl<'a> Locked<'a> {
     pub(super) fn find(&self, probe: Probe<'a>, quota: &Quota) -> Option<(Place<'a>, Record)> {
         let place = self.table.find(probe)?;
         let record = place.get();
-        let was = self.ledger.quotas.get(record.quota()).filter(|_| !record.is_blank())?;
-        // The rest of a quota is the same throughout a family.
-        (was.count() == quota.count() && was.capacity() == quota.capacity())
+        (!record.is_blank() && self.ledger.quotas.is(record.quota(), quota))
             .then_some((place, record))
     }
 

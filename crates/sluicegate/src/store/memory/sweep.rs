@@ -20,9 +20,11 @@ const SLICES_TRIED: usize = 4;
 /// The usage of a counter that has nothing left.
 const EXHAUSTED: u32 = u32::MAX;
 
-/// How far the sweeping of a shard has come.
+/// A shard's bound, and how far its sweeping has come.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sweeping {
+pub(super) struct Upkeep {
+    max_keys: usize,
+    pub evictions: u64,
     /// When the latest lap began.
     began: Micros,
     /// The shard is full, and this lap has freed nothing so far.
@@ -30,6 +32,12 @@ pub(super) struct Sweeping {
     /// The latest slice had too few lapsed counters. The next is then swept only when its room is
     /// needed, since passing it by would leave it crowded and drain the others.
     evicting: bool,
+}
+
+impl Upkeep {
+    pub(super) fn new(max_keys: usize) -> Self {
+        Self { max_keys, ..Self::default() }
+    }
 }
 
 impl Locked<'_> {
@@ -48,7 +56,7 @@ impl Locked<'_> {
     }
 
     fn is_due(&self, now: Micros, must_evict: bool) -> bool {
-        let Sweeping { began, in_vain, evicting } = self.ledger.sweeping;
+        let Upkeep { began, in_vain, evicting, .. } = *self.ledger.upkeep;
         let since = now.abs_diff(began);
         match self.table.is_mid_lap() {
             true => must_evict || !evicting,
@@ -59,7 +67,7 @@ impl Locked<'_> {
 
     /// A table falls behind its keys only when the machine has no memory left for it.
     fn is_full(&self) -> bool {
-        self.ledger.keys >= self.ledger.max_keys.min(self.table.most().max(1))
+        self.ledger.keys >= self.ledger.upkeep.max_keys.min(self.table.most().max(1))
     }
 
     /// Rebuilds the next slice without its lapsed counters and, if it must, its least used ones.
@@ -78,9 +86,12 @@ impl Locked<'_> {
         let survivors = (keys * records.len()).checked_div(taken).unwrap_or(keys);
         self.table.put_slice(slice, &records, starts_lap.then(|| Table::size_for(survivors)));
 
-        let Sweeping { began, in_vain, .. } = ledger.sweeping;
-        let (began, in_vain) = if starts_lap { (now, must_evict) } else { (began, in_vain) };
-        ledger.sweeping = Sweeping { began, in_vain: in_vain && ledger.keys == keys, evicting };
+        let upkeep = &mut *ledger.upkeep;
+        if starts_lap {
+            (upkeep.began, upkeep.in_vain) = (now, must_evict);
+        }
+        upkeep.in_vain &= ledger.keys == keys;
+        upkeep.evicting = evicting;
     }
 }
 
@@ -146,7 +157,7 @@ impl Ledger {
             if position > last || usage == EXHAUSTED {
                 records.push(record);
             } else {
-                self.evictions += 1;
+                self.upkeep.evictions += 1;
                 self.forget(record);
             }
         }
