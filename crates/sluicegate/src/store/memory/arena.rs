@@ -43,12 +43,12 @@ impl Slot {
         }
     }
 
-    /// Starts loading this slot and its neighbours, without waiting for them.
+    /// Starts loading this slot and the next, without waiting for them.
     #[inline]
     #[allow(unsafe_code)]
     pub(super) fn prefetch(&self) {
         #[cfg(target_arch = "x86_64")]
-        for offset in [0, 64] {
+        for offset in [0, 2 * size_of::<Self>() - 1] {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
             let address = std::ptr::from_ref(self).cast::<i8>().wrapping_add(offset);
             // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
