@@ -61,10 +61,13 @@ pub(super) struct RateLimitResponse {
 /// Adds to the `response_headers_to_add` of an encoded [`RateLimitResponse`]. As a field of the struct,
 /// each name and value would first have to be copied.
 pub(super) fn append_header(name: &HeaderName, value: &HeaderValue, message: &mut Vec<u8>) {
-    let open = |tag: u8, length, message: &mut Vec<u8>| {
-        message.push(tag << 3 | 2);
-        // A vector always has room.
-        let _ = prost::encode_length_delimiter(length, message);
+    let open = |tag: u8, length, message: &mut Vec<u8>| match length {
+        ..128 => message.extend_from_slice(&[tag << 3 | 2, length as u8]),
+        _ => {
+            message.push(tag << 3 | 2);
+            // A vector always has room.
+            let _ = prost::encode_length_delimiter(length, message);
+        }
     };
     let fields = [(1, name.as_ref()), (2, value.as_bytes())];
     let size = |(_, text): &(u8, &[u8])| 1 + prost::length_delimiter_len(text.len()) + text.len();

@@ -15,7 +15,10 @@ use http::{
 };
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::headers::{self, QuotaHeaders, carve, digits, number};
+use super::{
+    headers::{self, QuotaHeaders},
+    text::{carve, digits, number},
+};
 use crate::{AttributeError, Decision, Problem, Refusal};
 
 const PROBLEM_JSON: HeaderValue = HeaderValue::from_static("application/problem+json");

@@ -6,13 +6,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use http::{
     HeaderMap, HeaderName, HeaderValue,
     header::{ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, Entry, RETRY_AFTER},
 };
 use sluicegate_core::MAX_UNITS;
 
+use super::text::{digits, number, value};
 use crate::Decision;
 
 const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
@@ -138,14 +139,15 @@ impl Figures {
             0 => self.limit.into(),
             _ => u128::from(self.limit) * u128::from(window) * 1_000_000 / self.period.as_micros(),
         };
+        let standing = [(b";r=", self.remaining), (b";t=", self.more_after)];
+        let policy = [(b";q=", quota.try_into().unwrap_or(MAX_UNITS)), (b";w=", window)];
         self.ietf.then(|| {
-            [
-                (RATELIMIT, self.item([(b";r=", self.remaining), (b";t=", self.more_after)])),
-                (
-                    POLICY,
-                    self.item([(b";q=", quota.try_into().unwrap_or(MAX_UNITS)), (b";w=", window)]),
-                ),
-            ]
+            LATEST_ITEMS.with_borrow_mut(|[latest_standing, latest_policy]| {
+                [
+                    (RATELIMIT, Item(self.rule, standing).value(latest_standing)),
+                    (POLICY, Item(self.rule, policy).value(latest_policy)),
+                ]
+            })
         })
     }
 
@@ -153,22 +155,6 @@ impl Figures {
     fn legacy(&self) -> Option<[Header; 3]> {
         let (reset, limit) = (number(self.reset?), number(self.limit));
         Some([(REMAINING, number(self.remaining)), (LIMIT, limit), (RESET, reset)])
-    }
-
-    fn item(&self, parameters: [(&[u8; 3], u64); 2]) -> HeaderValue {
-        value(|out| {
-            out.extend_from_slice(b"\"");
-            // The names of keyed limiters are not checked as those of rules are.
-            let plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
-            for part in self.rule.as_bytes().split(|byte| !plain(byte)) {
-                out.extend_from_slice(part);
-            }
-            out.extend_from_slice(b"\"");
-            for (name, number) in parameters {
-                out.extend_from_slice(name);
-                digits(number.min(MAX_UNITS), out);
-            }
-        })
     }
 
     /// Sets what remains, unless the upstream's own figure is as tight. Says whether it did.
@@ -187,6 +173,37 @@ impl Figures {
 }
 
 type Header = (HeaderName, HeaderValue);
+
+/// A rule's name with two parameters, as one of the IETF's lists holds them.
+#[derive(Clone, Copy, PartialEq)]
+struct Item(&'static str, [(&'static [u8; 3], u64); 2]);
+
+thread_local! {
+    /// The next answer mostly has the same policy, and in a flood the same standing too.
+    static LATEST_ITEMS: RefCell<[Option<(Item, HeaderValue)>; 2]> = RefCell::default();
+}
+
+impl Item {
+    #[inline]
+    fn value(self, latest: &mut Option<(Self, HeaderValue)>) -> HeaderValue {
+        match latest {
+            Some((item, value)) if *item == self => value.clone(),
+            _ => latest.insert((self, value(|out| self.write(out)))).1.clone(),
+        }
+    }
+
+    fn write(self, out: &mut BytesMut) {
+        out.extend_from_slice(b"\"");
+        // The names of keyed limiters are not checked as those of rules are.
+        let plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+        self.0.as_bytes().split(|byte| !plain(byte)).for_each(|part| out.extend_from_slice(part));
+        out.extend_from_slice(b"\"");
+        for (name, number) in self.1 {
+            out.extend_from_slice(name);
+            digits(number.min(MAX_UNITS), out);
+        }
+    }
+}
 
 /// Adds our policy to the upstream's, on one line because nginx reads only the first.
 fn add_to_list(headers: &mut HeaderMap, name: HeaderName, item: HeaderValue) {
@@ -219,46 +236,6 @@ pub(super) fn expose(headers: &mut HeaderMap) {
 
 pub(super) fn seconds(time: Duration) -> u64 {
     time.as_secs() + u64::from(time.subsec_nanos() > 0)
-}
-
-pub(super) fn number(number: u64) -> HeaderValue {
-    /// 0000 to 1999, which most figures are among. A static value has no count of references.
-    const SMALL: &str = match str::from_utf8(
-        &const {
-            let (mut text, mut index) = ([0; 4 * 2_000], 0);
-            while index < text.len() {
-                text[index] = b'0' + (index / 4 / 10_usize.pow(3 - index as u32 % 4) % 10) as u8;
-                index += 1;
-            }
-            text
-        },
-    ) {
-        Ok(text) => text,
-        Err(_) => "",
-    };
-    let end = usize::try_from(number).ok().and_then(|n| n.checked_add(1)?.checked_mul(4));
-    let length = number.max(1).ilog10() as usize + 1;
-    match end.and_then(|end| SMALL.get(end - length..end)) {
-        Some(text) => HeaderValue::from_static(text),
-        None => value(|out| digits(number, out)),
-    }
-}
-
-pub(super) fn digits(number: u64, out: &mut BytesMut) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-}
-
-fn value(write: impl FnOnce(&mut BytesMut)) -> HeaderValue {
-    HeaderValue::from_maybe_shared(carve(write)).unwrap_or(const { HeaderValue::from_static("") })
-}
-
-/// Cuts what `write` appends from this thread's buffer, so that many answers share an allocation.
-pub(super) fn carve(write: impl FnOnce(&mut BytesMut)) -> Bytes {
-    thread_local!(static BUFFER: RefCell<BytesMut> = RefCell::new(BytesMut::with_capacity(4096)));
-    BUFFER.with_borrow_mut(|buffer| {
-        write(buffer);
-        buffer.split().freeze()
-    })
 }
 
 impl Default for QuotaHeaders {

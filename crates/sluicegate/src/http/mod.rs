@@ -28,6 +28,7 @@ mod pace;
 mod ranges;
 mod reading;
 mod screening;
+mod text;
 mod view;
 
 pub use body::{RequestBody, ResponseBody};

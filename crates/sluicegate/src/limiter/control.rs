@@ -140,7 +140,7 @@ impl<S: Store> Limiter<S> {
                 }
             }
         }
-        rule.ban.inspect(|ban| ban.lift(key, store));
+        rule.ban.as_ref().inspect(|ban| ban.lift(key, store));
     }
 
     async fn status(&self, subject: &Subject<'_>) -> ClientStatus {
@@ -153,7 +153,7 @@ impl<S: Store> Limiter<S> {
         let (banned, exempt) = match Order::on(rule, key, store) {
             Some((Order::Ban, until)) => (Some(until), None),
             Some((Order::Exempt, until)) => (None, Some(until)),
-            None => (rule.ban.and_then(|ban| ban.until(rule, key, store)), None),
+            None => (rule.ban.as_ref().and_then(|ban| ban.until(rule, key, store)), None),
         };
         let left = |until: u64| Duration::from_micros(until.saturating_sub(store.clock().now()));
         ClientStatus {

@@ -26,7 +26,7 @@ pub(super) struct Edition<S> {
     pub(super) rules: Arc<Rules>,
     pub(super) store: Arc<S>,
     /// One for each rule, handed on by name from edition to edition.
-    tallies: Vec<Arc<Tally>>,
+    tallies: Vec<Tally>,
     log: RefusalLog,
     pub(super) refused: Refused,
     pub(super) latency: Arc<Histogram>,
@@ -36,8 +36,7 @@ impl<S: Store> Edition<S> {
     pub(super) fn new(rules: Rules, store: Arc<S>, previous: Option<&Self>) -> Self {
         let kept: HashMap<_, _> =
             previous.iter().flat_map(|old| old.rules.names().zip(&old.tallies)).collect();
-        let tally =
-            |name| kept.get(name).map_or_else(|| Arc::new(Tally::new()), |&old| old.clone());
+        let tally = |name| kept.get(name).map_or_else(Tally::new, |&old| old.clone());
         let tallies = rules.names().map(tally).collect();
         let latency = previous.map(|old| old.latency.clone()).unwrap_or_default();
         let (log, refused) = (RefusalLog::default(), Refused::new());

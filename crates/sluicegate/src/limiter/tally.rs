@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        LazyLock,
+        Arc, LazyLock,
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     thread,
@@ -35,8 +35,9 @@ pub(super) enum Event {
     Degraded,
 }
 
-#[derive(Debug)]
-pub(super) struct Tally(Box<[Stripe]>);
+/// Clones share their counts.
+#[derive(Clone, Debug)]
+pub(super) struct Tally(Arc<[Stripe]>);
 
 /// One thread's counts, on a cache line of their own.
 #[derive(Debug, Default)]

@@ -130,8 +130,9 @@ impl<'a> Explainer<'a> {
             rule.cost_from
                 .map(|header| ("real cost", format!("in the response's {}", name(header)))),
         );
-        details
-            .extend(rule.ban.map(|ban| ("ban", format!("for {} after {}", ban.lasts, ban.after))));
+        details.extend(
+            rule.ban.as_ref().map(|ban| ("ban", format!("for {} after {}", ban.lasts, ban.after))),
+        );
         Ok(if rule.is_shadow() { "applies in shadow, so it never refuses" } else { "applies" }
             .into())
     }

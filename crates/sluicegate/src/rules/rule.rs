@@ -1,6 +1,7 @@
 //! One rule, compiled.
 
 use sluicegate_core::{Algorithm, Quota};
+use smallvec::SmallVec;
 
 use super::{
     ban::Ban,
@@ -13,24 +14,27 @@ use super::{
 };
 use crate::{OnFailure, attributes::AttributeError, store::Family};
 
+/// What every request reads comes first and inline, since among thousands of rules each cache line
+/// is a miss.
 #[derive(Debug)]
+#[repr(C, align(64))]
 pub(crate) struct Rule {
     pub(crate) name: &'static str,
     pub(crate) matches: Condition,
     pub(crate) unless: Condition,
     /// In the order of their names, so that the order in the file does not matter.
-    pub(crate) key: Vec<AttributeId>,
+    pub(crate) key: SmallVec<[AttributeId; 4]>,
     pub(crate) terms: Terms,
-    pub(crate) limit_from: Option<LimitTable>,
     pub(crate) overrides: Vec<Override>,
-    pub(crate) override_index: Index,
+    pub(crate) limit_from: Option<Box<LimitTable>>,
+    pub(crate) ban: Option<Box<Ban>>,
     pub(crate) mode: Setting,
     pub(crate) on_failure: OnFailure,
     pub(crate) approximate: bool,
     pub(crate) scope: Scope,
-    pub(crate) count_if: Option<CountIf>,
     pub(crate) cost_from: Option<AttributeId>,
-    pub(crate) ban: Option<Ban>,
+    pub(crate) count_if: Option<CountIf>,
+    pub(crate) override_index: Index,
     /// The path patterns of `match`, which are the first `routes`, and then all the others.
     pub(crate) patterns: Vec<PathPattern>,
     pub(crate) routes: usize,

@@ -22,7 +22,7 @@ type Text = smallvec::SmallVec<[u8; 24]>;
 /// Holds if all the tests of any one alternative do.
 #[derive(Debug)]
 pub(crate) struct Condition {
-    pub(crate) alternatives: Vec<Vec<Test>>,
+    pub(crate) alternatives: smallvec::SmallVec<[Box<[Test]>; 1]>,
 }
 
 #[derive(Debug)]
@@ -47,11 +47,11 @@ pub(crate) enum Effect {
 
 impl Condition {
     pub(crate) fn always() -> Self {
-        Self { alternatives: vec![Vec::new()] }
+        Self { alternatives: [Box::default()].into() }
     }
 
     pub(crate) fn never() -> Self {
-        Self { alternatives: Vec::new() }
+        Self { alternatives: Default::default() }
     }
 
     pub(crate) fn tests(&self) -> impl Iterator<Item = &Test> {

@@ -126,10 +126,10 @@ struct Guards<'a> {
 
 impl<'a> Guards<'a> {
     fn among(rules: impl Iterator<Item = &'a Rule>) -> Self {
-        let has_no_path = |all: &Vec<Test>| all.iter().all(|test| test.patterns.paths().is_empty());
+        let has_no_path = |all: &[Test]| all.iter().all(|test| test.patterns.paths().is_empty());
         let mut guards = Self::default();
         for rule in rules {
-            guards.everywhere |= rule.matches.alternatives.iter().any(has_no_path);
+            guards.everywhere |= rule.matches.alternatives.iter().any(|all| has_no_path(all));
             let routes = rule.patterns_for(None).iter();
             guards.patterns.extend(routes.filter(|route| guards.written.insert(route.as_str())));
         }

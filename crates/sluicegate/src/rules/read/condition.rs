@@ -35,7 +35,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn condition(&mut self, node: &Node) -> Result<Condition, Remark> {
-        let alternatives = node.items().iter().map(|alternative| self.tests(alternative));
+        let alternatives =
+            node.items().iter().map(|alternative| self.tests(alternative).map(Box::from));
         Ok(Condition { alternatives: alternatives.collect::<Result<_, _>>()? })
     }
 

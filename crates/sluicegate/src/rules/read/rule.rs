@@ -70,10 +70,12 @@ impl Reader<'_> {
                 .unwrap_or_else(Condition::never),
             key: fields
                 .read("key", |node| self.key(node))?
-                .unwrap_or_else(|| vec![AttributeId::IP]),
+                .unwrap_or_else(|| vec![AttributeId::IP])
+                .into(),
             terms: self.terms(&fields, name, algorithm)?,
             limit_from: fields
-                .read("limit_from", |node| self.limit_table(node, name, algorithm))?,
+                .read("limit_from", |node| self.limit_table(node, name, algorithm))?
+                .map(Box::new),
             overrides: Vec::new(),
             override_index: Index::default(),
             mode: fields
@@ -89,7 +91,7 @@ impl Reader<'_> {
             scope: fields.read("scope", |node| fleet::scope(node, algorithm))?.unwrap_or_default(),
             count_if: fields.read("count_if", aftermath::count_if)?,
             cost_from: fields.read("cost_from", |node| self.cost_from(node))?,
-            ban: fields.read("ban", |node| aftermath::ban(node, name))?,
+            ban: fields.read("ban", |node| aftermath::ban(node, name))?.map(Box::new),
             routes: patterns.len(),
             patterns,
         };

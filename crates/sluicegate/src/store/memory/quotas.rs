@@ -38,7 +38,10 @@ impl Quotas {
     /// The number for one more record under `quota`.
     pub(super) fn acquire(&mut self, quota: Quota) -> usize {
         let Register { entries, numbers, unused } = &mut *self.register;
-        let number = *numbers.entry(quota).or_insert_with(|| unused.pop().unwrap_or(entries.len()));
+        let number = match entries.first() {
+            Some((first, 1..)) if *first == quota => 0,
+            _ => *numbers.entry(quota).or_insert_with(|| unused.pop().unwrap_or(entries.len())),
+        };
         if number == entries.len() {
             entries.push((quota, 0));
             self.sizes.push([0; 2]);
