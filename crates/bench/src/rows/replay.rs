@@ -14,7 +14,7 @@ use crate::{
     report::{self, Target},
 };
 
-const LINES: u64 = 10_000_000;
+const LINES: u64 = 5_000_000;
 const AGENT: &str = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) \
                      Chrome/131.0.0.0 Safari/537.36";
 

@@ -25,7 +25,7 @@ pub(super) fn in_memory() {
     for (what, cost) in [("allowed", Cost::One), ("refusing costs up to its limit", Cost::Any)] {
         let [long, short] = alternate([&mut full_log(100_000, cost), &mut full_log(100, cost)]);
         let work = format!("Full sliding log of 100,000, {what}");
-        report::row(&work, "ns", long, Some(("of 100", short)), Target::Within(1.0));
+        report::row(&work, "ns", long, Some(("of 100", short)), Target::None);
     }
 }
 

@@ -74,6 +74,10 @@ pub(super) fn every_door() {
         for backings in [&memory[..], &shared] {
             let mut results = Vec::new();
             for backing in backings {
+                // The first run also warms the store up, and so does not count.
+                if backing.measure(door, CASES[0].1).is_none() {
+                    continue;
+                }
                 eprint!("{name:18} {:11}", backing.name);
                 for (what, case) in CASES {
                     let cost = backing.measure(door, case);
