@@ -94,6 +94,11 @@ pub(crate) trait Load {
     }
 }
 
+/// Draws a client. Each one's share of the requests is inversely proportional to its rank.
+pub(crate) fn zipf(clients: u64) -> u64 {
+    (clients as f64).powf(fastrand::f64()) as u64 - 1
+}
+
 /// Runs each of `tasks` on its own, and `beside` meanwhile.
 fn run_all<T: 'static>(
     runtime: &Runtime,

@@ -2,6 +2,8 @@
 
 use sluicegate::{Algorithm, Quota};
 
+use crate::load::zipf;
+
 /// The header that tells clients apart, at every door.
 pub(super) const KEY: &str = "header.x-api-key";
 
@@ -90,10 +92,11 @@ impl Case {
         (0..self.rules).map(|number| format!("/api/service-{number:03}/items")).collect()
     }
 
-    /// So many clients, by number. Under Zipf's law the nth is drawn a nth as often as the first.
+    /// So many clients, by number.
     pub(super) fn draw(&self, count: usize) -> Vec<u64> {
-        let zipf = || (self.keys as f64).powf(fastrand::f64()) as u64 - 1;
-        (0..count).map(|_| if self.zipf { zipf() } else { fastrand::u64(..self.keys) }).collect()
+        (0..count)
+            .map(|_| if self.zipf { zipf(self.keys) } else { fastrand::u64(..self.keys) })
+            .collect()
     }
 
     /// Writes a client's key over `key`, and returns the number of its path.
