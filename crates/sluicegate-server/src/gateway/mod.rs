@@ -90,9 +90,11 @@ impl Doors for Gateway {
             async move |Connection { stream, peer }| {
                 let ip = peer.address.ip();
                 let origin = Origin::new(ip, peer.encrypted, proxies.trusts(ip));
-                let proxy = Rc::new(Proxy { pool: pool.clone(), settings, origin, peer });
-                let forward =
-                    service_fn(move |request| proxy.clone().forward(request).map(respond));
+                let proxy = Rc::new(Proxy::new(pool.clone(), settings, origin, peer));
+                // The future is large, and each layer above would copy it, even for a refusal.
+                let forward = service_fn(move |request| {
+                    Box::pin(proxy.clone().forward(request)).map(respond)
+                });
                 let limited = RefCell::new(layer.peer(ip).layer(forward));
                 let answer = |mut request| match headers::admit(&mut request) {
                     Ok(()) => limited.borrow_mut().call(request).left_future(),

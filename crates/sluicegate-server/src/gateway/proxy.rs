@@ -1,12 +1,17 @@
 //! Forwarding one request that the limiter has let through.
 
-use std::{cell::Cell, pin::pin, rc::Rc, time::Duration};
+use std::{
+    cell::Cell,
+    pin::{Pin, pin},
+    rc::Rc,
+    time::Duration,
+};
 
 use http::{Request, Response, StatusCode, Version};
 use http_body::Body;
 use hyper::{client::conn::TrySendError, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::{
     body::{Download, Inbound, Progress, Upload},
@@ -27,15 +32,21 @@ pub(super) struct Settings {
 
 /// The way to the upstream for one client connection.
 pub(super) struct Proxy {
-    pub(super) pool: Rc<Pool>,
-    pub(super) settings: Settings,
-    pub(super) origin: Origin,
-    pub(super) peer: Peer,
+    pool: Rc<Pool>,
+    settings: Settings,
+    origin: Origin,
+    peer: Peer,
+    /// The last request's timer. Putting it off costs far less than making another.
+    alarm: Cell<Option<Pin<Box<Sleep>>>>,
 }
 
 type Sent = Result<Response<Download>, Failure>;
 
 impl Proxy {
+    pub(super) fn new(pool: Rc<Pool>, settings: Settings, origin: Origin, peer: Peer) -> Self {
+        Self { pool, settings, origin, peer, alarm: Cell::new(None) }
+    }
+
     pub(super) async fn forward(self: Rc<Self>, request: Request<Inbound>) -> Sent {
         let mut request = request.map(Upload::new);
         let progress = request.body().progress();
@@ -150,9 +161,16 @@ impl Proxy {
     ) -> Result<T, Failure> {
         let mut exchange = pin!(exchange);
         let mut since = Instant::now();
+        let mut alarm = self.alarm.take().unwrap_or_else(|| Box::pin(sleep_until(since)));
         loop {
-            if let Ok(outcome) = timeout_at(since + self.settings.timeout, &mut exchange).await {
-                return Ok(outcome);
+            alarm.as_mut().reset(since + self.settings.timeout);
+            tokio::select! {
+                biased;
+                outcome = &mut exchange => {
+                    self.alarm.set(Some(alarm));
+                    return Ok(outcome);
+                }
+                () = &mut alarm => {}
             }
             match progress.map(Cell::get) {
                 Some(progress) if progress.at > since => since = progress.at,
