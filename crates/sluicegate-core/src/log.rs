@@ -4,6 +4,8 @@ use crate::{Micros, Quota};
 
 /// The bytes from one mark to the next, which is the most that a search reads.
 const MARK_EVERY: usize = 192;
+/// The same for the first mark. In a shorter log, a list of marks would weigh too much.
+const FIRST_MARK: usize = 512;
 
 /// The entries of a sliding log. Its length makes no operation dearer, amortised, than a binary
 /// search.
@@ -110,7 +112,8 @@ impl Log {
         if self.bytes.capacity() - self.bytes.len() < 2 * LONGEST_VARINT {
             self.make_room();
         }
-        if self.end.offset - self.marks.last().unwrap_or(&self.start).offset >= MARK_EVERY {
+        let last = self.marks.last().map(|mark| mark.offset);
+        if self.end.offset >= last.map_or(self.start.offset + FIRST_MARK, |at| at + MARK_EVERY) {
             self.marks.push(self.end);
         }
         let gap = now.saturating_sub(self.end.time);
